@@ -13,8 +13,8 @@ from pathlib import Path
 
 from distributed import Client, LocalCluster
 
-from ireeharness.stress.run import stress
-from ireeharness.workload.load import load
+from ireeharness.commands.stress.run import stress
+from ireeharness.frontends.load import load
 from ireeharness.workload.options import WorkloadOptions
 
 TARGET = 1.7

@@ -14,12 +14,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ireeharness.compiler.compile import compile_workload
-from ireeharness.embedded import build, runtimes
-from ireeharness.embedded.session import Session as EmbeddedSession
+from ireeharness.engines.embedded import build, runtimes
+from ireeharness.engines.embedded.session import Session as EmbeddedSession
 from ireeharness.engines.worker.session import Session, Setup
 from ireeharness.engines.worker.wheel import WheelSession
+from ireeharness.host import cache, releases
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import cache, releases
 from ireeharness.workload.binding import BoundCall, bind
 from ireeharness.workload.spec import Call, Workload
 from ireeharness.workload.values import Value

@@ -14,10 +14,10 @@ import time
 import msgspec
 from ireeharness.models.gpt2 import checkpoint, hub, program
 
-from ireeharness.experiments.lane import run_lane
 from ireeharness.export.interpreter import Interpreter
+from ireeharness.frontends import builtins
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import builtins
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.spec import BuiltinOptions
 from ireeharness.workload.values import Value
 

@@ -18,9 +18,9 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 
 from ireeharness.engines.select import prepare
-from ireeharness.experiments.lane import attempt
+from ireeharness.frontends.load import load
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.load import load
+from ireeharness.trials.lane import attempt
 from ireeharness.workload.options import WorkloadOptions
 
 TARGET_OVERHEAD = 0.03

@@ -10,9 +10,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from ireeharness.stress import statistics
-from ireeharness.stress.run import stress
-from ireeharness.workload.load import load
+from ireeharness.commands.stress.run import stress
+from ireeharness.frontends.load import load
+from ireeharness.trials import statistics
 from ireeharness.workload.options import WorkloadOptions
 
 PROGRAM = Path(__file__).parent.parent / "tests/cases/latent-scatter-race.mlir"

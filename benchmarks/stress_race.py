@@ -8,10 +8,10 @@ Workers only collide while two of them run at once, so this wants two idle cores
 import argparse
 from pathlib import Path
 
+from ireeharness.frontends.load import load
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.stress.sample import sample
-from ireeharness.stress.statistics import interval
-from ireeharness.workload.load import load
+from ireeharness.trials.sample import sample
+from ireeharness.trials.statistics import interval
 from ireeharness.workload.options import WorkloadOptions
 
 PROGRAM = Path(__file__).parent.parent / "tests/cases/latent-scatter-race.mlir"

@@ -16,8 +16,8 @@ import time
 from pathlib import Path
 
 from ireeharness.engines.select import prepare
+from ireeharness.frontends.load import load
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.load import load
 from ireeharness.workload.options import WorkloadOptions
 
 TARGET = 50

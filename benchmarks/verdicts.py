@@ -15,7 +15,7 @@ import time
 import tomllib
 from pathlib import Path
 
-from ireeharness.store import releases
+from ireeharness.host import releases
 
 CASES = Path(__file__).parent.parent / "tests" / "cases"
 TARGET_SECONDS = 60

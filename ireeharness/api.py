@@ -1,29 +1,29 @@
 """The public API. These names, and `ireeharness.export`'s, keep working in later releases."""
 
-from ireeharness.bundle.bundle import bundle
-from ireeharness.bundle.replay import replay
+from ireeharness.commands.bisect import bisect
+from ireeharness.commands.build import build
+from ireeharness.commands.bundle.bundle import bundle
+from ireeharness.commands.doctor import doctor
+from ireeharness.commands.export import export
+from ireeharness.commands.ios.plan import SimulatorOptions
+from ireeharness.commands.ios.run import ios
+from ireeharness.commands.matrix import matrix
+from ireeharness.commands.merge import merge
+from ireeharness.commands.replay import replay
+from ireeharness.commands.run import run
+from ireeharness.commands.shrink.shrink import shrink
+from ireeharness.commands.stress.run import stress
+from ireeharness.commands.sweep.sweep import sweep
+from ireeharness.commands.triage.triage import triage
+from ireeharness.diagnostics.logs.explain import explain
 from ireeharness.errors import CannotTest, HarnessError, UsageError
-from ireeharness.experiments.build import build
-from ireeharness.experiments.doctor import doctor
-from ireeharness.experiments.export import export
-from ireeharness.experiments.matrix import matrix
-from ireeharness.experiments.run import run
-from ireeharness.ios.plan import SimulatorOptions
-from ireeharness.ios.run import ios
-from ireeharness.logs.explain import explain
+from ireeharness.frontends.load import load
 from ireeharness.reports.json import read as read_report
 from ireeharness.results.finding import Fault, Finding
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import Report
-from ireeharness.search.bisect import bisect
-from ireeharness.search.case import Case
-from ireeharness.search.oracle import SearchOptions
-from ireeharness.search.shrink import shrink
-from ireeharness.search.sweep import sweep
-from ireeharness.stress.merge import merge
-from ireeharness.stress.run import stress
-from ireeharness.triage.triage import triage
-from ireeharness.workload.load import load
+from ireeharness.trials.case import Case
+from ireeharness.trials.search.points import SearchOptions
 from ireeharness.workload.options import WorkloadOptions
 
 __all__ = [

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.store import cache
+from ireeharness.host import cache
 from ireeharness.workload.values import Array
 
 # The harness makes these in its own process, where no memory limit protects the machine.

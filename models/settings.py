@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.store import cache
+from ireeharness.host import cache
 from ireeharness.workload.options import MAX_CALLS
 from ireeharness.workload.spec import BuiltinOptions
 

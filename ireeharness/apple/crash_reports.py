@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from ireeharness.findings.dump import Dump
-from ireeharness.findings.frames import is_null
+from ireeharness.diagnostics.dump import Dump
+from ireeharness.diagnostics.frames import is_null
 from ireeharness.results.finding import Stack
 
 _TIME = "%Y-%m-%d %H:%M:%S.%f %z"
@@ -45,7 +45,7 @@ def named_in(log: str) -> list[Path]:
 
 def as_dump(text: str, *, hung: bool) -> Dump | None:
     """What the sentinel would have said. In a `hung` program no thread is at fault."""
-    from ireeharness.logs.explain import parse
+    from ireeharness.diagnostics.logs.explain import parse
 
     if not (findings := parse(text)):
         return None

@@ -11,7 +11,7 @@ from ireeharness.apple.command import Command
 from ireeharness.apple.macho import Image
 from ireeharness.apple.platforms import PLATFORMS, Destination, Platform
 from ireeharness.errors import HarnessError, UsageError
-from ireeharness.process import child
+from ireeharness.host import child
 from ireeharness.results.lane import SANITIZERS, Sanitizer
 
 # Stands in for an SDK's. It only tells the linker which library to name in the load command.

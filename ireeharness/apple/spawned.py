@@ -20,10 +20,10 @@ import psutil
 
 from ireeharness.apple import crash_reports
 from ireeharness.apple.janitor import Janitor
+from ireeharness.diagnostics.dump import Dump
+from ireeharness.diagnostics.ending import HANGS
 from ireeharness.errors import CannotTest
-from ireeharness.findings.dump import Dump
-from ireeharness.findings.ending import HANGS
-from ireeharness.process.child import POLL_SECONDS, Argv, Child, Ended, Stop
+from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
 
 _MARK = "IREEHARNESS_SPAWN"
 _SIGNALLED = re.compile(r"Child process terminated with signal (\d+)")

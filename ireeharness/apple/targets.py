@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ireeharness.apple import xcode
 from ireeharness.apple.platforms import IOS, MACOS, SIMULATOR, Platform
 from ireeharness.errors import UsageError
-from ireeharness.process.python import module_command
+from ireeharness.host import releases
+from ireeharness.host.python import module_command
 from ireeharness.results.lane import Sanitizer
-from ireeharness.store import releases
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from typing import Self
 
 from ireeharness.apple.platforms import Platform
 from ireeharness.errors import UsageError
-from ireeharness.process import child
+from ireeharness.host import child, releases
 from ireeharness.results.lane import Sanitizer
-from ireeharness.store import releases
 
 # xcrun's first use after an update of Xcode rebuilds its cache, which takes tens of seconds.
 _XCRUN_SECONDS = 120

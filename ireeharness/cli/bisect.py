@@ -36,7 +36,7 @@ def command(
     """
     from msgspec.structs import replace
 
-    from ireeharness.search.bisect import between, bisect
+    from ireeharness.commands.bisect import between, bisect
 
     between(first, last)  # a wrong range is told before a model is exported
     report = bisect(

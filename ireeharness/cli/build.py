@@ -35,7 +35,7 @@ def command(
 
     `run` and `matrix` build what they lack by themselves. CC and CXX choose the compiler.
     """
-    from ireeharness.experiments.build import build, build_own
+    from ireeharness.commands.build import build, build_own
 
     if project is None and (build_dir or cmake_flags):
         raise UsageError("--build-dir and --cmake-flag are for a project", "Give --project too.")

@@ -35,7 +35,7 @@ def command(
     WORKLOAD may also be the --json report of run, matrix, stress or triage, whose failing lane,
     seed and verdict are then packed. The exit status is 1 if the bundle holds a finding.
     """
-    from ireeharness.bundle.bundle import bundle
+    from ireeharness.commands.bundle.bundle import bundle
 
     if output:
         require_writable(output, "--output")

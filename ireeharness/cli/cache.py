@@ -29,7 +29,7 @@ def command(
 
     Pruning leaves alone what another run is building, and everything can be made again.
     """
-    from ireeharness.store import cache
+    from ireeharness.host import cache
 
     files = listing_files(listing)
     if action != "prune" and (everything or older_than is not None or max_size is not None):

@@ -13,7 +13,7 @@ from ireeharness.errors import UsageError
 if TYPE_CHECKING:
     from ireeharness.cli.request import Request
     from ireeharness.results.report import Report
-    from ireeharness.search.case import Case
+    from ireeharness.trials.case import Case
 
 report_option = click.option(
     "--report",
@@ -32,7 +32,7 @@ def case_of(request: "Request", report_file: Path | None, chaos: bool) -> "Case"
 
     from ireeharness.reports import json
     from ireeharness.results.lane import Lane
-    from ireeharness.search.case import Case
+    from ireeharness.trials.case import Case
 
     if request.source.endswith(".json") and request.options.arguments is None:
         report = json.read(Path(request.source))

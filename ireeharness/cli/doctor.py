@@ -12,7 +12,7 @@ from ireeharness.cli.output import JSON_LISTING, finish, listing_files, progress
 def command(runtimes: tuple[str, ...], iree: str | None, listing: Path | None) -> int:
     """Tries every lane on a small program, and says how to get those that cannot run here."""
     from ireeharness.cli.request import sort_runtimes
-    from ireeharness.experiments.doctor import doctor
+    from ireeharness.commands.doctor import doctor
 
     files = listing_files(listing)
     with progress_shown():

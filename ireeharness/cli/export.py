@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 @JSON_LISTING
 def command(request: "Request", output: Path | None, listing: Path | None) -> int:
     """Writes a workload's MLIR, module and parameters, and the stock command that runs them."""
-    from ireeharness.experiments.export import export
-    from ireeharness.workload import builtins
+    from ireeharness.commands.export import export
+    from ireeharness.frontends import builtins
 
     files, lane = listing_files(listing), request.lane
     if output:

@@ -39,8 +39,8 @@ def command(
     Give --runtime your IREE build for the simulator, or its iree-run-module.app, once for each of
     plain, asan and tsan that you have. A simulator that this creates is deleted afterwards.
     """
-    from ireeharness.ios import plan, run, simctl
-    from ireeharness.ios.dry_run import dry_run as commands
+    from ireeharness.commands.ios import plan, run, simctl
+    from ireeharness.commands.ios.dry_run import dry_run as commands
 
     if triage and trials > 1:
         raise UsageError("--triage chooses its own number of trials", "Leave out --trials.")

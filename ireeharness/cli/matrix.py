@@ -13,7 +13,7 @@ def command(request: "Request") -> int:
 
     Repeat --driver and --sanitizer, or list them with commas, for a part of that grid.
     """
-    from ireeharness.experiments.matrix import matrix
+    from ireeharness.commands.matrix import matrix
     from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS
 
     report = matrix(

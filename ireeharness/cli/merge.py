@@ -14,7 +14,7 @@ def command(shards: tuple[Path, ...], **reports: Any) -> int:
 
     It refuses shards that overlap, or that are of different campaigns.
     """
-    from ireeharness.stress.merge import merge
+    from ireeharness.commands.merge import merge
 
     files = take_report_files(reports)
     return finish(merge(shards), files)

@@ -35,7 +35,7 @@ class ReportFiles:
 
     def say(self, line: str) -> None:
         """Prints a line for people, out of the way of a report on standard output."""
-        from ireeharness.reports.wording import printable
+        from ireeharness.results.wording import printable
 
         self.show(f"{printable(line)}\n")
 
@@ -99,7 +99,8 @@ def write_file(path: Path, text: str) -> None:
 
 def finish(report: "Report", files: ReportFiles) -> int:
     """Returns the exit status."""
-    from ireeharness.reports import terminal, wording
+    from ireeharness.reports import terminal
+    from ireeharness.results import wording
 
     report.origin = report.origin or files.origin
     files.show(terminal.render(report, files.screen))

@@ -36,7 +36,7 @@ def command(bundle: Path, yes: bool, check: bool, max_size: int, **values: Any) 
     A bundle is code from its sender. This lists what it would execute, and asks; where there is no
     terminal to ask at, it needs --yes.
     """
-    from ireeharness.bundle.replay import inspect, replay
+    from ireeharness.commands.replay import inspect, replay
     from ireeharness.results.lane import Limits
 
     files = take_report_files(values)
@@ -67,7 +67,7 @@ def command(bundle: Path, yes: bool, check: bool, max_size: int, **values: Any) 
 
 
 def _changes(values: dict[str, Any]) -> dict[str, object]:
-    from ireeharness.store import releases
+    from ireeharness.host import releases
 
     changes: dict[str, object] = {}
     if values["iree"]:

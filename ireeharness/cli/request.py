@@ -9,10 +9,11 @@ import msgspec
 
 from ireeharness.cli.output import ReportFiles
 from ireeharness.errors import UsageError
+from ireeharness.frontends import load
+from ireeharness.host import releases
 from ireeharness.results.lane import SANITIZERS, Lane, Limits, Sanitizer
 from ireeharness.results.report import Origin
-from ireeharness.store import releases
-from ireeharness.workload import files, load
+from ireeharness.workload import files
 from ireeharness.workload.options import WorkloadOptions
 from ireeharness.workload.spec import Workload
 
@@ -147,6 +148,6 @@ def _lane(values: dict[str, Any]) -> Lane:
 def sort_runtimes(paths: tuple[str, ...]) -> dict[Sanitizer, str]:
     if not paths:
         return {}
-    from ireeharness.embedded.runtimes import by_flavour
+    from ireeharness.engines.embedded.runtimes import by_flavour
 
     return {flavour: str(runtime.path) for flavour, runtime in by_flavour(paths).items()}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 )
 def command(request: "Request", save: Path | None, outputs: tuple[str, ...]) -> int:
     """Runs a workload once, in one lane. A crash, a hang or a wrong result becomes a finding."""
-    from ireeharness.experiments.run import run
+    from ireeharness.commands.run import run
 
     if save:
         require_writable(save, "--save")

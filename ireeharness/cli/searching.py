@@ -10,7 +10,7 @@ from ireeharness.results.finding import Kind
 
 if TYPE_CHECKING:
     from ireeharness.cli.request import Request
-    from ireeharness.search.oracle import SearchOptions
+    from ireeharness.trials.search.points import SearchOptions
 
 Function = TypeVar("Function", bound=Callable[..., int])
 
@@ -61,8 +61,8 @@ def search_options(function: Function) -> Function:
 
 
 def take(request: "Request", values: dict[str, Any]) -> "SearchOptions":
-    from ireeharness.search.odds import Confidence
-    from ireeharness.search.oracle import SearchOptions
+    from ireeharness.trials.search.answers import Confidence
+    from ireeharness.trials.search.points import SearchOptions
 
     return SearchOptions(
         confidence=Confidence(error_rate=values["error_rate"], min_rate=values["min_rate"]),

@@ -39,7 +39,7 @@ def command(
     inputs. For a crash of the compiler, it reduces the MLIR. WORKLOAD may also be the --json report
     of run, matrix, stress or triage.
     """
-    from ireeharness.search.shrink import shrink
+    from ireeharness.commands.shrink.shrink import shrink
 
     if output:
         require_writable(output, "--output")

@@ -85,7 +85,7 @@ def command(
     **campaign: Any,
 ) -> int:
     """Runs many trials under perturbed schedules, and measures the failure rate."""
-    from ireeharness.stress.run import retry, stress
+    from ireeharness.commands.stress.run import retry, stress
 
     given = {name: value for name, value in campaign.items() if value not in (None, False)}
     if trial is not None and given:

@@ -23,7 +23,7 @@ def command(request: "Request", grid: bool, chaos: bool, **shared: Any) -> int:
     """
     import msgspec
 
-    from ireeharness.search.sweep import sweep
+    from ireeharness.commands.sweep.sweep import sweep
 
     report = sweep(
         request.source,

@@ -18,7 +18,7 @@ def command(request: "Request", budget: float | None) -> int:
     """
     from dataclasses import replace
 
-    from ireeharness.triage.triage import DEFAULT_BUDGET, triage
+    from ireeharness.commands.triage.triage import DEFAULT_BUDGET, triage
 
     # A sanitized runtime serves the sanitizer experiments, unless nothing else can run the lane.
     own = request.sanitizers or ("plain",)

@@ -12,10 +12,10 @@ from pathlib import Path
 from ireeharness.apple import targets
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.compiler.invoke import invoke
+from ireeharness.compiler.probe_plan import ProbePlan, plan
 from ireeharness.errors import CannotTest
-from ireeharness.probe.plan import ProbePlan, plan
+from ireeharness.host import cache, releases
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import cache, releases
 from ireeharness.toolchain import flags as sanitizer_flags
 from ireeharness.workload import vmfb
 from ireeharness.workload.spec import Workload

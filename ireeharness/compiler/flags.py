@@ -5,9 +5,9 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 
-from ireeharness.process import child
+from ireeharness.host import child
+from ireeharness.host.releases import Release
 from ireeharness.results.lane import Lane, Sanitizer
-from ireeharness.store.releases import Release
 from ireeharness.workload.spec import Workload
 
 BACKEND_FLAGS = ("iree-hal-target-backends", "iree-hal-local-target-device-backends")

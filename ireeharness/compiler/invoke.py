@@ -12,15 +12,14 @@ from typing import IO
 
 import msgspec
 
+from ireeharness.diagnostics import dump, ending
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.findings import dump, ending
-from ireeharness.process import sentinel
-from ireeharness.process.child import Child, Ended, run, supervise
-from ireeharness.process.watchdog import Watchdog
+from ireeharness.host import cache, sentinel
+from ireeharness.host.child import Child, Ended, run, supervise
+from ireeharness.host.releases import Release
+from ireeharness.host.watchdog import Watchdog
 from ireeharness.results.finding import Fault, Finding
 from ireeharness.results.lane import Limits
-from ireeharness.store import cache
-from ireeharness.store.releases import Release
 
 STDIN = "<stdin>"
 """What the compiler calls the program. It reads it there, so that no path gets into a module."""

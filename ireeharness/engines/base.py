@@ -11,9 +11,9 @@ import msgspec
 from ireeharness.compiler.invoke import STDIN
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
-from ireeharness.findings.signature import merge, signature
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import Checked, Span
+from ireeharness.results.signature import merge, signature
 from ireeharness.workload.compare import Mismatch, compare
 from ireeharness.workload.values import Value
 

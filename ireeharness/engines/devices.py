@@ -4,9 +4,8 @@ import difflib
 import functools
 
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.process import child
+from ireeharness.host import child, releases
 from ireeharness.results.lane import CPU_DRIVERS, Lane
-from ireeharness.store import releases
 
 CONTROL_DRIVERS = {
     "cuda": "an NVIDIA GPU and its driver",

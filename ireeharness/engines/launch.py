@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ireeharness.apple import spawned
-from ireeharness.chaos.lanes import LaneChaos
+from ireeharness.diagnostics import dump
+from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.setting import Setting
-from ireeharness.findings import dump
-from ireeharness.process import sentinel
-from ireeharness.process.child import Argv, Child
+from ireeharness.host import sentinel
+from ireeharness.host.child import Argv, Child
 
 
 def start(

@@ -6,16 +6,15 @@ from pathlib import Path
 
 import msgspec
 
+from ireeharness.diagnostics import dump, ending
+from ireeharness.diagnostics.frames import significant
 from ireeharness.engines import launch
 from ireeharness.engines.base import Runner, Trial
-from ireeharness.findings import dump, ending
-from ireeharness.findings.frames import significant
-from ireeharness.probe.attach import attach
-from ireeharness.process import sentinel
-from ireeharness.process.child import POLL_SECONDS, Argv, Ended, Stop
+from ireeharness.engines.probe.attach import attach
+from ireeharness.host import cache, sentinel
+from ireeharness.host.child import POLL_SECONDS, Argv, Ended, Stop
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import Span
-from ireeharness.store import cache
 
 _WORKER_THREAD = "iree-worker"
 
@@ -170,6 +169,6 @@ def _with_recorder(finding: Finding, running: list[Span] | None, there: list[Spa
 def _sanitizer_reports(output: str) -> list[Finding]:
     if "Sanitizer" not in output and "runtime error:" not in output:
         return []
-    from ireeharness.logs.explain import parse
+    from ireeharness.diagnostics.logs.explain import parse
 
     return [f for f in parse(output) if str(f.details.get("tool")).endswith("Sanitizer")]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from ireeharness.chaos.lanes import LaneChaos
 from ireeharness.engines.base import OnCall, Runner, Trial
+from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.monitor import Monitor
-from ireeharness.process.child import POLL_SECONDS, Argv, Ended
+from ireeharness.host.child import POLL_SECONDS, Argv, Ended
 
 
 class OneShotRunner(Runner):

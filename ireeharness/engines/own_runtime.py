@@ -8,9 +8,9 @@ import msgspec
 
 from ireeharness import locations
 from ireeharness.apple import targets
-from ireeharness.embedded import build, runtimes
-from ireeharness.embedded.runtimes import UserRuntime
 from ireeharness.engines.base import Runner
+from ireeharness.engines.embedded import build, runtimes
+from ireeharness.engines.embedded.runtimes import UserRuntime
 from ireeharness.engines.persistent import WorkerRunner
 from ireeharness.engines.runner import StandaloneRunner
 from ireeharness.engines.setting import Setting
@@ -20,7 +20,7 @@ from ireeharness.results.lane import Engine, Lane
 from ireeharness.results.report import Checked
 from ireeharness.toolchain import detect
 
-_SESSION = "ireeharness.embedded.session:Session"
+_SESSION = "ireeharness.engines.embedded.session:Session"
 
 
 def start(setting: Setting) -> Runner:

@@ -12,18 +12,18 @@ from pathlib import Path
 
 import msgspec
 
-from ireeharness.chaos.lanes import LaneChaos
+from ireeharness.diagnostics import ending
 from ireeharness.engines import status
 from ireeharness.engines.base import OnCall, Runner, Trial
+from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Setup
 from ireeharness.errors import CannotTest
-from ireeharness.findings import ending
-from ireeharness.process.child import POLL_SECONDS, Stop
-from ireeharness.process.python import module_command
+from ireeharness.host.child import POLL_SECONDS, Stop
+from ireeharness.host.python import module_command
 
 _PLACES = {
     protocol.STARTING: "start-up",

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from ireeharness.diagnostics.logs.explain import parse
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
-from ireeharness.findings.signature import signature
-from ireeharness.logs.explain import parse
-from ireeharness.process.child import Argv, Ended
+from ireeharness.host.child import Argv, Ended
 from ireeharness.results.finding import Finding
+from ireeharness.results.signature import signature
 
 
 class ProgramRunner(OneShotRunner):

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import msgspec
 
-from ireeharness.embedded import journal, plan
-from ireeharness.embedded.session import ABOUT_THE_DEVICE
+from ireeharness.diagnostics import ending
 from ireeharness.engines import status
 from ireeharness.engines.base import Trial
+from ireeharness.engines.embedded import journal, plan
+from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.tool import parameters_flag
 from ireeharness.errors import CannotTest
-from ireeharness.findings import ending
-from ireeharness.process.child import Argv, Ended
+from ireeharness.host.child import Argv, Ended
 from ireeharness.results.finding import Finding
 
 _JOURNAL = "journal"

@@ -8,18 +8,18 @@ import msgspec
 
 from ireeharness.compiler.compile import Compiled, compile_workload
 from ireeharness.compiler.flags import BACKEND_FLAGS, value_of
-from ireeharness.embedded import runtimes
+from ireeharness.compiler.probe_plan import plan
+from ireeharness.diagnostics import ending
 from ireeharness.engines import devices
 from ireeharness.engines.base import Runner
+from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.persistent import WorkerRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.findings import ending
-from ireeharness.probe.plan import plan
-from ireeharness.process.machine import usable_memory
+from ireeharness.host import releases
+from ireeharness.host.machine import usable_memory
 from ireeharness.results.finding import Fault
 from ireeharness.results.lane import Engine, Lane, Limits
-from ireeharness.store import releases
 from ireeharness.toolchain import detect, symbols
 from ireeharness.workload import vmfb
 from ireeharness.workload.binding import BoundCall, bind

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ireeharness.compiler.compile import Compiled
 from ireeharness.compiler.flags import override
-from ireeharness.probe.plan import ProbePlan
-from ireeharness.process.watchdog import Watchdog
+from ireeharness.compiler.probe_plan import ProbePlan
+from ireeharness.host import releases
+from ireeharness.host.watchdog import Watchdog
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import releases
 from ireeharness.workload.binding import BoundCall
 from ireeharness.workload.spec import Workload
 

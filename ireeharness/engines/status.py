@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
+from ireeharness.diagnostics import ending
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.findings import ending
-from ireeharness.findings.signature import signature
-from ireeharness.process.machine import usable_memory
+from ireeharness.host.machine import usable_memory
 from ireeharness.results.finding import Finding
+from ireeharness.results.signature import signature
 
 Phase = Literal["open", "load", "call"]
 

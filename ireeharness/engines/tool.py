@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 
 from ireeharness.compiler.compile import compile_program
+from ireeharness.diagnostics import ending
 from ireeharness.engines import sequence, status
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.findings import ending
-from ireeharness.process.child import Argv, Ended
-from ireeharness.store import cache, releases
+from ireeharness.host import cache, releases
+from ireeharness.host.child import Argv, Ended
 from ireeharness.workload import dtypes, values
 from ireeharness.workload.binding import SCALAR_TYPES, declared_types
 from ireeharness.workload.values import NULL, Value

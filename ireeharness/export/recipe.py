@@ -13,10 +13,10 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.process.python import call_in_child
+from ireeharness.host import cache
+from ireeharness.host.python import call_in_child
 from ireeharness.reference import exchange
 from ireeharness.reference.exchange import Parameters
-from ireeharness.store import cache
 from ireeharness.workload.spec import Call, Results
 
 READ_STATE = "read_state"

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from ireeharness.process.python import call_in_child
+from ireeharness.host import cache
+from ireeharness.host.python import call_in_child
 from ireeharness.progress import activity
 from ireeharness.reference import exchange
 from ireeharness.reference.xla import TIME_LIMIT
 from ireeharness.results.lane import Lane
-from ireeharness.store import cache
 from ireeharness.workload.spec import Workload
 from ireeharness.workload.values import Value
 

@@ -2,9 +2,8 @@
 
 import functools
 
-from ireeharness.process import child
+from ireeharness.host import cache, child, releases
 from ireeharness.results.lane import Lane
-from ireeharness.store import cache, releases
 
 _TYPES = ("f64", "i64")
 _PROGRAM = "".join(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ireeharness.errors import CannotTest
-from ireeharness.store import cache
+from ireeharness.host import cache
 from ireeharness.workload.spec import Call, Input, ResultOf, Results, SameAs, Workload
 from ireeharness.workload.values import Array, Value
 

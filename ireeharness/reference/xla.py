@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ireeharness.process.python import call_in_child
+from ireeharness.host import cache
+from ireeharness.host.python import call_in_child
 from ireeharness.reference import exchange
-from ireeharness.store import cache
 from ireeharness.workload.spec import Results, Workload
 
 TIME_LIMIT = 900.0

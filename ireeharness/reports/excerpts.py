@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ireeharness.reports.wording import split_source
+from ireeharness.results.wording import split_source
 
 # Pages get shared, so nothing but source code may be copied into one.
 _SOURCE_SUFFIXES = (".py", ".mlir", ".c", ".cc", ".cpp", ".h", ".hpp", ".m", ".mm")

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from ireeharness.reports import markdown, wording
+from ireeharness.reports import markdown
 from ireeharness.reports.grid import grid_of
+from ireeharness.results import wording
 from ireeharness.results.report import LaneResult, Report, Sample, Verdict
 
 # GitHub drops a summary over 1 MiB whole, so long things are cut.

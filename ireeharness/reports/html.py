@@ -8,10 +8,11 @@ from pathlib import Path
 import jinja2
 
 from ireeharness import units
-from ireeharness.findings.frames import is_noise
-from ireeharness.reports import axes, loss_chart, timeline_chart, wording
+from ireeharness.diagnostics.frames import is_noise
+from ireeharness.reports import axes, loss_chart, timeline_chart
 from ireeharness.reports.excerpts import Line, excerpt
 from ireeharness.reports.grid import grid_of
+from ireeharness.results import wording
 from ireeharness.results.report import LaneResult, Report
 
 # `triage` fails in many lanes for one reason, and a few of their timelines show it.

@@ -5,10 +5,10 @@ from typing import Any
 
 import junitparser
 
-from ireeharness.reports import wording
-from ireeharness.reports.wording import printable
+from ireeharness.results import wording
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import LaneResult, Report, Status
+from ireeharness.results.wording import printable
 
 
 def render(report: Report) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ireeharness.reports import wording
+from ireeharness.results import wording
 
 _LONGEST_TEXT = 1000
 # An underscore inside a word is plain text, and names of dispatches are full of them.

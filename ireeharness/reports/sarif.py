@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from ireeharness.reports import wording
+from ireeharness.results import wording
 from ireeharness.results.finding import Frame, Kind, Stack
 from ireeharness.results.report import Report
 

@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ireeharness.findings.frames import significant
-from ireeharness.reports import wording
+from ireeharness.diagnostics.frames import significant
 from ireeharness.reports.grid import Grid, grid_of
+from ireeharness.results import wording
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import LaneResult, Report, Sample, Verdict
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ireeharness.reports import suspects, wording
+from ireeharness.reports import suspects
 from ireeharness.reports.axes import COLOURS, RIGHT, Tick, round_numbers
+from ireeharness.results import wording
 from ireeharness.results.report import LaneResult, Span
 
 _LEFT = 128

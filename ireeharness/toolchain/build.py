@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ireeharness import locations
 from ireeharness.errors import CannotTest
-from ireeharness.process.child import run
+from ireeharness.host import cache
+from ireeharness.host.child import run
 from ireeharness.results.lane import Sanitizer
-from ireeharness.store import cache
 from ireeharness.toolchain import compilers, flags
 from ireeharness.toolchain.cmake import BuildFailed, Tree
 from ireeharness.toolchain.compilers import Compiler

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ireeharness import locations
 from ireeharness.errors import CannotTest
-from ireeharness.process.child import run
+from ireeharness.host.child import run
 from ireeharness.results.lane import Sanitizer
 from ireeharness.toolchain.compilers import Compiler
 

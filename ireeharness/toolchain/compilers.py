@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.process.child import run
+from ireeharness.host.child import run
 from ireeharness.results.lane import Sanitizer
 
 Family = Literal["gcc", "clang"]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ireeharness.errors import UsageError
-from ireeharness.store import cache
+from ireeharness.host import cache
 from ireeharness.units import format_size
 from ireeharness.workload import vmfb
 from ireeharness.workload.options import PLACEHOLDER, substitute

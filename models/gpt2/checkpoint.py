@@ -11,8 +11,8 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
+from ireeharness.host import cache
 from ireeharness.reference import tensors
-from ireeharness.store import cache
 from ireeharness.workload import dtypes
 from ireeharness.workload.values import Array
 

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.process.python import call_in_child
-from ireeharness.store import cache
+from ireeharness.host import cache
+from ireeharness.host.python import call_in_child
 
 from . import checkpoint
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ireeharness.errors import UsageError
-from ireeharness.store import cache
+from ireeharness.host import cache
 
 FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt")
 

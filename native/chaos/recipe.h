@@ -1,4 +1,5 @@
-// What chaos does in the current trial. ireeharness/chaos/recipe.py derives it from the seed.
+// What chaos does in the current trial. ireeharness/engines/chaos/recipe.py derives it from the
+// seed.
 //
 // Every kind only delays a thread, moves it, picks an order that the runtime was free to pick, or
 // writes to memory whose contents are undefined. None can change what a correct program computes.

@@ -1,5 +1,5 @@
-// The `embedded` engine's extension. ireeharness/embedded/_embedded.pyi describes it, and the logic
-// lives in native/session.
+// The `embedded` engine's extension. ireeharness/engines/embedded/_embedded.pyi describes it, and
+// the logic lives in native/session.
 //
 // Threading: whatever may wait for IREE runs without the GIL, and takes turns on a session's lock.
 #include <nanobind/nanobind.h>

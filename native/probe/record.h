@@ -1,5 +1,5 @@
 // The layout of the flight record: a shared file mapping, which therefore outlives a crash.
-// ireeharness/probe/record.py reads it, and must change with it.
+// ireeharness/engines/probe/record.py reads it, and must change with it.
 //
 // Threading: a worker writes only its own entry. Dispatches and faults are claimed with an atomic
 // add and published by their last store, so several processes can share one record. The harness

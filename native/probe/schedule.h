@@ -39,7 +39,7 @@ class Schedule {
     Group group = 0;
   };
 
-  // Reads what ireeharness/probe/barriers.py writes, a line at a time:
+  // Reads what ireeharness/compiler/ir/barriers.py writes, a line at a time:
   //   kernel NAME            gives the next symbol, from 0
   //   region awaited|free    awaited: its call waits for it, and before it starts it again
   //   stage SYMBOL[?] ...    with a ?, the dispatch may have no workgroups, and so never show

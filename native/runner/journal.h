@@ -1,5 +1,5 @@
-// The runner's output, as ireeharness/embedded/journal.py reads it. Each record reaches the file
-// before the runner goes on, so a crash loses nothing of the calls that have finished.
+// The runner's output, as ireeharness/engines/embedded/journal.py reads it. Each record reaches the
+// file before the runner goes on, so a crash loses nothing of the calls that have finished.
 //
 //   ireeharness-journal 1
 //   begin CALL                        then, if the call returns, one line for each result:

@@ -1,4 +1,4 @@
-// The runner's input: a whole workload, as ireeharness/embedded/plan.py writes it.
+// The runner's input: a whole workload, as ireeharness/engines/embedded/plan.py writes it.
 //
 // A plan is a sequence of words. Text is in double quotes, with a backslash before " and \.
 //

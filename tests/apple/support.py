@@ -12,8 +12,8 @@ import lief
 import pytest
 
 from ireeharness.apple.targets import TARGETS
-from ireeharness.process.python import module_command
-from ireeharness.store import releases
+from ireeharness.host import releases
+from ireeharness.host.python import module_command
 
 WRAPPER = module_command("ireeharness.apple.ld")
 LLD = [str(releases.get().tool("iree-lld")), "-flavor", "darwin"]

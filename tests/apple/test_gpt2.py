@@ -3,8 +3,8 @@
 import pytest
 
 from ireeharness.apple import command, link, xcode
-from ireeharness.store import releases
-from ireeharness.workload import builtins
+from ireeharness.frontends import builtins
+from ireeharness.host import releases
 from ireeharness.workload.spec import BuiltinOptions
 from tests.apple import support
 

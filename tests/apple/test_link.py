@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ireeharness.apple import command, link, targets, xcode
-from ireeharness.store import releases
+from ireeharness.host import releases
 from tests.apple import support
 from tests.apple.support import GRID, WRAPPER, check_dylib, execute
 

@@ -6,7 +6,7 @@ import zipfile
 
 import tomli_w
 
-from ireeharness.store import releases
+from ireeharness.host import releases
 
 PROGRAM = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }\n"
 

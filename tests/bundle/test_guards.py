@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from ireeharness.bundle import archive
-from ireeharness.bundle.replay import inspect, replay
+from ireeharness.commands.bundle import archive
+from ireeharness.commands.replay import inspect, replay
 from ireeharness.errors import UsageError
 from tests.bundle.archives import contents, write
 

@@ -2,9 +2,8 @@ import zipfile
 
 import pytest
 
-from ireeharness.bundle.privacy import Scrubber
-from ireeharness.process import child
-from ireeharness.store import releases
+from ireeharness.commands.bundle.privacy import Scrubber
+from ireeharness.host import child, releases
 from tests.bundle.archives import read
 
 LOCATED = """\

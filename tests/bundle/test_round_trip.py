@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from ireeharness.store import releases
+from ireeharness.host import releases
 from tests.bundle.archives import read
 
 WEIGHTED = """\

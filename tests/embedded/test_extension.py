@@ -8,8 +8,8 @@ import pytest
 
 from ireeharness import locations
 from ireeharness.compiler.compile import compile_workload
-from ireeharness.embedded import build, runtimes
-from ireeharness.process import child, sentinel
+from ireeharness.engines.embedded import build, runtimes
+from ireeharness.host import child, sentinel
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.workload.spec import Workload
 
@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 PRELUDE = """
 import gc, os, sys, threading, time
 import numpy as np
-from ireeharness.embedded.session import load_extension
+from ireeharness.engines.embedded.session import load_extension
 from ireeharness.workload.dtypes import to_hal
 native = load_extension(sys.argv[1])
 native.configure([], sys.argv[2:])

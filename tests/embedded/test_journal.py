@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireeharness.embedded import journal
+from ireeharness.engines.embedded import journal
 from ireeharness.errors import CannotTest
 from ireeharness.workload.dtypes import to_hal
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from ireeharness.embedded import build, runtimes
+from ireeharness.engines.embedded import build, runtimes
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.store import releases
+from ireeharness.host import releases
 
 OPTIONS = {"plain": [], "asan": ["-fsanitize=address"], "tsan": ["-fsanitize=thread"]}
 

@@ -5,11 +5,12 @@ import pytest
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.experiments.lane import attempt
 from ireeharness.export import user
+from ireeharness.frontends import jax_file
 from ireeharness.reference import exchange, xla
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import jax_file, values
+from ireeharness.trials.lane import attempt
+from ireeharness.workload import values
 
 SOURCE = """\
 import jax.numpy as jnp
@@ -76,5 +77,5 @@ def test_mistakes_are_named(file, monkeypatch, name, inputs, function, message):
 
 
 def test_the_loader_needs_no_jax():
-    code = "import sys, ireeharness.workload.jax_file; sys.exit('jax' in sys.modules)"
+    code = "import sys, ireeharness.frontends.jax_file; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

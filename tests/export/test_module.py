@@ -7,10 +7,10 @@ import pytest
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.experiments.lane import attempt
 from ireeharness.export import Parameter, Zeros, stateful_module
 from ireeharness.export.interpreter import Interpreter
 from ireeharness.results.lane import Lane, Limits
+from ireeharness.trials.lane import attempt
 from ireeharness.workload import values
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import Call, Workload

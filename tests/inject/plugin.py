@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ireeharness.process import sentinel
-from ireeharness.store import cache
+from ireeharness.host import cache, sentinel
 
 KINDS = ("drop", "repeat", "worker-crash", "kernel-crash")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ireeharness.process.python import module_command
-from ireeharness.store import cache, releases
+from ireeharness.host import cache, releases
+from ireeharness.host.python import module_command
 from tests.apple.support import from_environment, on_path, script
 
 PREFIX = "com.apple.CoreSimulator."

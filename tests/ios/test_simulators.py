@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireeharness.commands.ios import plan, simctl
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.ios import plan, simctl
 from ireeharness.results.lane import Lane
 from ireeharness.workload.spec import Workload
 from tests.apple import support

@@ -1,6 +1,6 @@
 import pytest
 
-from ireeharness.findings.frames import dispatch_of, identity, significant, site_of
+from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
 from ireeharness.results.finding import Frame
 
 OLD_WORKER = ["iree_task_dispatch_shard_execute", "iree_task_worker_main", "start_thread"]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireeharness.findings.signature import merge, signature
 from ireeharness.results.finding import Finding, Kind
+from ireeharness.results.signature import merge, signature
 
 
 @pytest.mark.parametrize(

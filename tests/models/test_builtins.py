@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from ireeharness.errors import UsageError
-from ireeharness.experiments.lane import attempt
+from ireeharness.frontends import builtins
+from ireeharness.host import cache
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import cache
-from ireeharness.workload import builtins
+from ireeharness.trials.lane import attempt
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import BuiltinOptions, SameAs
 

@@ -16,9 +16,9 @@ from ireeharness.models.gpt2.config import Config
 from ireeharness.models.gpt2.tokenizer import Tokenizer
 
 from ireeharness.errors import UsageError
-from ireeharness.experiments.lane import attempt
+from ireeharness.frontends import builtins
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import builtins
+from ireeharness.trials.lane import attempt
 from ireeharness.workload.spec import BuiltinOptions, Call
 
 SMALL = Config(vocab_size=256, n_positions=64, n_embd=32, n_layer=2, n_head=2)

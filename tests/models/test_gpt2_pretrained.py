@@ -9,9 +9,9 @@ import pytest
 from ireeharness.models.gpt2 import hub
 from ireeharness.models.gpt2.tokenizer import Tokenizer
 
-from ireeharness.experiments.lane import attempt
+from ireeharness.frontends import builtins
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import builtins
+from ireeharness.trials.lane import attempt
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import BuiltinOptions
 

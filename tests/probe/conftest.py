@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from ireeharness.commands.run import run
 from ireeharness.engines.select import open_lane
 from ireeharness.errors import CannotTest
-from ireeharness.experiments.run import run
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.toolchain.build import flavour
 from ireeharness.workload.spec import Call, Workload

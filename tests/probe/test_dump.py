@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.compiler.compile import compile_workload
-from ireeharness.probe import barriers, dump
-from ireeharness.probe.sources import Sources
+from ireeharness.compiler.ir import barriers, dump
+from ireeharness.compiler.ir.sources import Sources
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.workload.spec import Workload
 

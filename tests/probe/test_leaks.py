@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ireeharness.errors import CannotTest
-from ireeharness.probe import options
+from ireeharness.toolchain import sanitizers
 from ireeharness.toolchain.build import flavour
 
 # Makes the runtime leak for real: it never frees a block that is about the size of the input.
@@ -30,10 +30,10 @@ INPUTS = ("512xf32=1", f"{77776 // 4}xf32=1")
 @pytest.fixture
 def forgetful(tmp_path):
     try:
-        runtime = options.asan_runtime()
+        runtime = sanitizers.asan_runtime()
     except CannotTest as error:
         pytest.skip(str(error))
-    if sys.platform != "linux" or not options.can_find_leaks(runtime):
+    if sys.platform != "linux" or not sanitizers.can_find_leaks(runtime):
         pytest.skip("LeakSanitizer does not work here")
     library = tmp_path / "forgetful.so"
     command = [*flavour("plain").compiler.cc, "-shared", "-fPIC", "-xc", "-", "-o", library]
@@ -44,8 +44,8 @@ def forgetful(tmp_path):
 @pytest.mark.parametrize("engine", ["wheel", "tool"])
 def test_only_the_runtimes_leaks_are_reported(run_lane, forgetful, monkeypatch, engine):
     assert run_lane("microkernel", *INPUTS, sanitizer="asan", engine=engine).findings == []
-    monkeypatch.setattr(options, "asan_runtime", lambda: forgetful)
-    monkeypatch.setattr(options, "can_find_leaks", lambda _: True)
+    monkeypatch.setattr(sanitizers, "asan_runtime", lambda: forgetful)
+    monkeypatch.setattr(sanitizers, "can_find_leaks", lambda _: True)
     (leak,) = run_lane("microkernel", *INPUTS, sanitizer="asan", engine=engine).findings
     assert (leak.kind, leak.details["tool"]) == ("memory-growth", "LeakSanitizer")
     assert leak.details["bytes"] > 77776

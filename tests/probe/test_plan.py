@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from ireeharness.compiler.compile import compile_program, compile_workload
+from ireeharness.compiler.probe_plan import plan
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.probe.plan import plan
+from ireeharness.host import releases
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import releases
 from ireeharness.workload.spec import Workload
 
 CASES = Path(__file__).parent.parent / "cases"

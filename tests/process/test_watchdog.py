@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireeharness.findings import dump
-from ireeharness.process import watchdog
-from ireeharness.process.child import Child
+from ireeharness.diagnostics import dump
+from ireeharness.host import watchdog
+from ireeharness.host.child import Child
 
 
 def watch(monkeypatch, share, progress=lambda _second: 0, calls=lambda _second: 0, **limits):

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 
-from ireeharness.store import cache
+from ireeharness.host import cache
 from ireeharness.workload import values
 from ireeharness.workload.spec import Call, Workload
 from ireeharness.workload.values import Value

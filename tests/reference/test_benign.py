@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from ireeharness.errors import CannotTest
-from ireeharness.experiments.lane import attempt
+from ireeharness.frontends import builtins
 from ireeharness.reference import benign, exchange
 from ireeharness.reference.child import judge
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import builtins, values
+from ireeharness.trials.lane import attempt
+from ireeharness.workload import values
 from ireeharness.workload.spec import BuiltinOptions
 from ireeharness.workload.values import Value
 

@@ -9,12 +9,11 @@ import pytest
 import safetensors.numpy
 
 from ireeharness.errors import CannotTest
-from ireeharness.experiments.lane import attempt
-from ireeharness.process import child
+from ireeharness.host import child, releases
 from ireeharness.reference import exchange, xla
 from ireeharness.reference.child import bench
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.store import releases
+from ireeharness.trials.lane import attempt
 from ireeharness.workload import values
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload

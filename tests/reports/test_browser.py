@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ireeharness.process.child import run
+from ireeharness.host.child import run
 from ireeharness.reports import html
 from tests.reports import samples
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from markdown_it import MarkdownIt
 
 from ireeharness.reports import github
-from ireeharness.reports.wording import printable
+from ireeharness.results.wording import printable
 from tests.reports import samples
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

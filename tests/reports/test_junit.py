@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given, settings
 
 from ireeharness.reports import junit
-from ireeharness.reports.wording import printable
+from ireeharness.results.wording import printable
 from tests.reports import samples
 
 

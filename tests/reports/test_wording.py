@@ -1,6 +1,6 @@
 import pytest
 
-from ireeharness.reports import wording
+from ireeharness.results import wording
 from ireeharness.results.report import Bisection, Report, StressSummary, Verdict
 from tests.reports import samples
 from tests.reports.samples import lane

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from ireeharness.engines.base import Trial
-from ireeharness.experiments.agreement import first_real
 from ireeharness.results.lane import Lane
+from ireeharness.trials.judge import first_real
 from ireeharness.workload.spec import Call, Workload
 from ireeharness.workload.values import parse_all
 

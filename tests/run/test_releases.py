@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ireeharness.store.releases import KNOWN
+from ireeharness.host.releases import KNOWN
 
 PROGRAM = """
 func.func @main(%x: tensor<2x3xf32>, %y: tensor<2x3xi32>) -> (tensor<2x3xf32>, tensor<2x3xi32>) {

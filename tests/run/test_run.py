@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ireeharness.host import releases
 from ireeharness.reports import json as json_report
-from ireeharness.store import releases
 
 HERE = Path(__file__).parent
 COUNTER = HERE / "counter.mlir"

@@ -3,7 +3,7 @@
 import math
 import random
 
-from ireeharness.search.odds import CANNOT_TEST, PASS, Answer
+from ireeharness.trials.search.answers import CANNOT_TEST, PASS, Answer
 
 
 class Simulated:

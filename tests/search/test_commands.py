@@ -1,9 +1,9 @@
 import pytest
 
+from ireeharness.commands.bisect import bisect
 from ireeharness.errors import CannotTest
-from ireeharness.search.bisect import bisect
-from ireeharness.store import releases
-from ireeharness.workload import load
+from ireeharness.frontends import load
+from ireeharness.host import releases
 from ireeharness.workload.options import WorkloadOptions
 from tests.conftest import CASES
 

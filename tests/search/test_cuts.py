@@ -3,9 +3,9 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.results.finding import Finding
-from ireeharness.search.cuts import reductions
-from ireeharness.search.sameness import Names, across_cuts, across_releases, across_sizes
+from ireeharness.trials.sameness import Names, across_cuts, across_releases, across_sizes
 
 
 def smallest(items, fails):

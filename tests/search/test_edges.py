@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.errors import UsageError
-from ireeharness.search.edges import Edge, Search, spread
-from ireeharness.search.odds import (
+from ireeharness.trials.search.answers import (
     CANNOT_TEST,
     PASS,
     Answer,
@@ -15,6 +14,7 @@ from ireeharness.search.odds import (
     chance_of_missing,
     trials_to_tell,
 )
+from ireeharness.trials.search.edges import Edge, Search, spread
 from tests.search.oracles import Simulated
 
 

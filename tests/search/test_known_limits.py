@@ -1,7 +1,7 @@
 import pytest
 
+from ireeharness.commands.sweep import known_limits
 from ireeharness.results.finding import Finding
-from ireeharness.search import known_limits
 from ireeharness.workload.spec import Workload
 
 

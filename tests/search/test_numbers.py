@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireeharness.commands.sweep import axes
+from ireeharness.commands.sweep.numbers import Threshold, find_threshold, split
 from ireeharness.errors import UsageError
-from ireeharness.search import axes
-from ireeharness.search.edges import Search
-from ireeharness.search.numbers import Threshold, find_threshold, split
-from ireeharness.search.odds import CANNOT_TEST, PASS, Confidence
+from ireeharness.trials.search.answers import CANNOT_TEST, PASS, Confidence
+from ireeharness.trials.search.edges import Search
 from tests.search.oracles import Simulated
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ireeharness.search import saving
-from ireeharness.workload import load, values
+from ireeharness.frontends import load
+from ireeharness.workload import saving, values
 from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
 from ireeharness.workload.values import Value
 

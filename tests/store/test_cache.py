@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.store import cache, releases
+from ireeharness.host import cache, releases
 
 WORKLOAD = Path(__file__).parent.parent / "run" / "counter.toml"
 

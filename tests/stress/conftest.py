@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ireeharness.workload.load import load
+from ireeharness.frontends.load import load
 from ireeharness.workload.options import WorkloadOptions
 
 TESTS = Path(__file__).parent.parent

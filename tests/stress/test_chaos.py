@@ -12,14 +12,14 @@ import psutil
 import pytest
 
 from ireeharness import locations
-from ireeharness.chaos import lanes, recipe
-from ireeharness.chaos.lanes import LaneChaos
+from ireeharness.engines.chaos import lanes, recipe
+from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.select import open_lane
-from ireeharness.process import sentinel
-from ireeharness.process.machine import cores
+from ireeharness.frontends.load import load
+from ireeharness.host import sentinel
+from ireeharness.host.machine import cores
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.stress.sample import sample
-from ireeharness.workload.load import load
+from ireeharness.trials.sample import sample
 from ireeharness.workload.options import WorkloadOptions
 
 HERE = Path(__file__).parent

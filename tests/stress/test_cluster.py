@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from ireeharness.stress import journal
+from ireeharness.commands.stress import journal
 
 pytestmark = pytest.mark.gate
 pytest.importorskip("distributed")

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from ireeharness.stress import journal
+from ireeharness.commands.stress import journal
 
 
 def lines(path):

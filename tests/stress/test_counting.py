@@ -11,15 +11,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ireeharness.commands.stress import journal
+from ireeharness.commands.stress.campaign import Campaign
+from ireeharness.commands.stress.dealer import Dealer
 from ireeharness.engines.base import Runner
 from ireeharness.engines.select import prepare
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.stress import journal, seeds
-from ireeharness.stress.campaign import Campaign
-from ireeharness.stress.dealer import Dealer
-from ireeharness.stress.sampler import Sampler
-from ireeharness.stress.tally import Tally, Variant
+from ireeharness.trials import seeds
+from ireeharness.trials.loop import Sampler
+from ireeharness.trials.tally import Tally, Variant
 from ireeharness.workload.values import Value
 
 CAMPAIGN = Campaign(id="one", workload="x.mlir", lane=Lane())

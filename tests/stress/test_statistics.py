@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from ireeharness.stress.statistics import interval, rate_below, trials_to_clear
+from ireeharness.trials.statistics import interval, rate_below, trials_to_clear
 
 
 def test_a_thousand_clean_trials_put_the_rate_below_three_in_a_thousand():

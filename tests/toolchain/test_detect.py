@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.errors import UsageError
-from ireeharness.store import releases
+from ireeharness.host import releases
 from ireeharness.toolchain.detect import flavour_of, require
 
 OPTIONS = {"plain": [], "asan": ["-fsanitize=address"], "tsan": ["-fsanitize=thread"]}

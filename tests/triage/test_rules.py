@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireeharness.commands.triage import first_dispatch
+from ireeharness.commands.triage.evidence import Experiment as X
+from ireeharness.commands.triage.evidence import Facts, Observation
+from ireeharness.commands.triage.rules import decide
 from ireeharness.results.finding import Finding
 from ireeharness.results.lane import Lane
-from ireeharness.triage import first_dispatch, memory
-from ireeharness.triage.evidence import Experiment as X
-from ireeharness.triage.evidence import Facts, Observation
-from ireeharness.triage.rules import decide
+from ireeharness.trials import memory
 
 PASS, UNCLEAR, SKIP = Observation("pass"), Observation("unclear"), Observation("skip")
 CHECKED = Observation("pass", checked_kernels=True)

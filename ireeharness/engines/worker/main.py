@@ -11,11 +11,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ireeharness import _native
-from ireeharness.chaos import hooks as chaos_hooks
+from ireeharness.engines.chaos import hooks as chaos_hooks
+from ireeharness.engines.probe import hooks as probe_hooks
 from ireeharness.engines.worker import protocol
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Handle, Session
-from ireeharness.probe import hooks as probe_hooks
 from ireeharness.workload.spec import ResultOf, SameAs
 
 _STDERR = 2

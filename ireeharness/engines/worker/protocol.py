@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ireeharness.chaos.recipe import Scope
+from ireeharness.engines.chaos.recipe import Scope
 from ireeharness.engines.worker.session import Setup
 from ireeharness.workload.binding import BoundCall
 from ireeharness.workload.values import Value

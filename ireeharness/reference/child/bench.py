@@ -12,12 +12,12 @@ import numpy as np
 from iree.compiler import ir
 
 from ireeharness.errors import CannotTest
+from ireeharness.host import cache
 from ireeharness.reference import exchange
 from ireeharness.reference.child.editor import Rewrite
 from ireeharness.reference.child.machine import Machine
 from ireeharness.reference.child.unit import Program
 from ireeharness.reference.exchange import Arrays, Job
-from ireeharness.store import cache
 
 
 class Bench:

@@ -1,0 +1,1 @@
+"""One module or folder for each command. Each returns a report or files, and prints nothing."""

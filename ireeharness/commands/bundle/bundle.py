@@ -1,0 +1,192 @@
+"""`bundle`: packs a case, having run the very files that it packs."""
+
+import importlib.metadata
+import platform
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from ireeharness.commands import rerun
+from ireeharness.commands.bundle import archive, flags, issue, script, stock, trying
+from ireeharness.commands.bundle.contents import Contents
+from ireeharness.commands.bundle.manifest import (
+    ISSUE,
+    MANIFEST,
+    SCRIPT,
+    VERSION,
+    WORKLOAD,
+    Manifest,
+    Settings,
+    Weights,
+)
+from ireeharness.commands.bundle.naming import renamed
+from ireeharness.commands.bundle.privacy import Scrubber
+from ireeharness.errors import UsageError
+from ireeharness.frontends import load
+from ireeharness.host import cache, machine, releases
+from ireeharness.progress import activity
+from ireeharness.reports import json
+from ireeharness.results.finding import Finding
+from ireeharness.results.report import Report
+from ireeharness.trials.case import Case
+from ireeharness.units import count, format_size
+from ireeharness.workload import saving
+from ireeharness.workload.spec import Workload
+
+LARGE_WEIGHTS = 16 << 20
+"""Parameter files are packed up to this much in all. GitHub takes attachments of 25 MB."""
+
+
+class Packed(msgspec.Struct, kw_only=True):
+    file: str
+    size: int
+    stock_tools: bool | None
+    """Whether repro.sh showed the failure with stock tools alone."""
+
+
+class BundleReport(Report, kw_only=True):
+    bundle: Packed
+
+
+def bundle(case: Case, output: Path, *, weights: bool = False) -> BundleReport:
+    """Writes the zip `output`. With `weights`, parameter files of any size go in."""
+    if case.workload.arguments is not None:
+        raise UsageError(
+            "An executable cannot be bundled: it would bring this machine's paths and libraries",
+            "Give the module that it loads, with --function and --input or a workload file.",
+        )
+    if output.exists() and not archive.is_bundle(output):
+        raise UsageError(f"{output} exists, and is not a bundle", "Give another --output.")
+    workload, lane = rerun.with_flags_in_workload(case.workload, case.lane)
+    scrubber, notes = Scrubber(), list[str]()
+    with cache.scratch() as root:
+        folder = saving.Folder(root, copy=scrubber.copy)
+        parameters, missing = _parameters(workload, folder, weights)
+        file = saving.describe(
+            flags.portable(workload, folder, scrubber, notes), folder, parameters
+        )
+        (root / WORKLOAD).write_text(saving.render(file), encoding="utf-8")
+        members = [path.relative_to(root).as_posix() for path in root.rglob("*")]
+        packed = flags.located(load.load(root / WORKLOAD), root, members)
+        packed = replace(packed, parameters=workload.parameters) if missing else packed
+
+        result, seen = trying.try_files(replace(case, workload=packed, lane=lane))
+        finding = seen or case.finding
+        manifest = Manifest(
+            version=VERSION,
+            workload=scrubber.text(workload.name),
+            settings=Settings.of(lane, case.limits),
+            seed=case.seed if finding is None or finding.seed is None else finding.seed,
+            finding=finding and _with_log(finding, root, scrubber),
+            trials=result.trials,
+            failures=result.failures if seen else 0,
+            own_runtime=lane.runtime is not None,
+            launcher=bool(lane.launcher),
+            missing_weights=missing,
+            versions=_versions(case),
+        )
+        plan = stock.steps(packed, file, manifest, folder)
+        waited = case.limits.timeout or trying.hang_seconds(finding, result)
+        (root / SCRIPT).write_text(script.render(plan, manifest, waited), encoding="utf-8")
+        manifest.stock_tools = trying.try_script(root, manifest, waited + result.seconds)
+
+        earlier = case.report and _scrubbed(case.report, scrubber)
+        if earlier:
+            (root / "report.json").write_text(json.render(earlier), encoding="utf-8")
+        text = issue.render(manifest, plan, root / file.program, earlier, output.name)
+        (root / ISSUE).write_text(text, encoding="utf-8")
+        (root / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+        Contents.read(root, members, output)  # what `replay` would refuse is not written
+        with activity(f"Writing {output}"):
+            archive.pack(root, output)
+        result.findings = renamed(result.findings, str(root / file.program), str(workload.program))
+    result.outputs = []
+    summary = Packed(file=str(output), size=output.stat().st_size, stock_tools=manifest.stock_tools)
+    return BundleReport(
+        command="bundle",
+        workload=workload.name,
+        lanes=[result],
+        findings=[finding] if finding and not seen else [],
+        notes=[*notes, *_tell(manifest, summary)],
+        bundle=summary,
+    )
+
+
+def _parameters(
+    workload: Workload, folder: saving.Folder, everything: bool
+) -> tuple[dict[str, list[str]], list[Weights]]:
+    packed: dict[str, list[str]] = {}
+    missing, room = [], LARGE_WEIGHTS
+    for scope, path in workload.parameters:
+        if (size := path.stat().st_size) <= room or everything:
+            packed.setdefault(scope, []).append(folder.add(path, f"parameters/{path.name}"))
+            room -= size
+        else:
+            missing.append(
+                Weights(scope=scope, name=path.name, size=size, sha256=cache.digest(path))
+            )
+    return packed, missing
+
+
+def _with_log(finding: Finding, root: Path, scrubber: Scrubber) -> Finding:
+    name = None
+    # A report from elsewhere could name any file as its log.
+    if finding.log and Path(finding.log).resolve().is_relative_to(cache.root().resolve() / "log"):
+        with suppress(OSError):
+            text = scrubber.text(Path(finding.log).read_text(errors="replace"))
+            (root / "logs").mkdir(exist_ok=True)
+            (root / "logs/failure.log").write_text(text, encoding="utf-8")
+            name = "logs/failure.log"
+    plain = scrubber.document(msgspec.to_builtins(finding))
+    return msgspec.structs.replace(msgspec.convert(plain, Finding), log=name)
+
+
+def _scrubbed(report: Report, scrubber: Scrubber) -> Report:
+    """Its origin is a command line, which the workload file replaces."""
+    document = msgspec.json.decode(json.render(msgspec.structs.replace(report, origin=None)))
+    return msgspec.convert(scrubber.document(document), Report)
+
+
+def _versions(case: Case) -> dict[str, str]:
+    lane, cpu = case.lane, platform.processor()
+    with suppress(OSError):
+        cpu = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
+    runtime = releases.get(lane.iree_runtime or lane.iree).version
+    versions = {
+        "IREE compiler": releases.get(lane.iree).version,
+        "IREE runtime": "built from source" if lane.runtime else runtime,
+        "System": f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
+        "CPU": f"{cpu or 'unknown'}, {count(machine.cores(), 'core')}",
+        "Python": platform.python_version(),
+    }
+    for package in ("ireeharness", "jax"):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return {name: value.strip(", ") for name, value in versions.items()}
+
+
+def _tell(manifest: Manifest, summary: Packed) -> list[str]:
+    trials = count(manifest.trials, "trial")
+    if manifest.failures:
+        notes = [f"The packed files fail in {manifest.failures:,} of {trials}."]
+    elif manifest.finding:
+        notes = [f"The report's failure did not show again in {trials} of the packed files."]
+    else:
+        notes = [f"It did not fail in {trials}. Start from triage's --json report to pack a fault."]
+    if manifest.finding:
+        notes.append(
+            {
+                True: f"{SCRIPT} shows it with stock IREE tools alone.",
+                False: f"Stock IREE tools did not show it, and {ISSUE} says so.",
+                None: f"{SCRIPT} could not be tried with stock IREE tools here.",
+            }[manifest.stock_tools]
+        )
+    notes += [
+        f"{weights.name} ({format_size(weights.size)}) was left out. --with-weights packs it."
+        for weights in manifest.missing_weights
+    ]
+    wrote = f"Wrote {summary.file} ({format_size(summary.size)})."
+    return [*notes, f"{wrote} Its {ISSUE} is ready to paste into an issue."]

@@ -1,0 +1,127 @@
+"""Writes REPORT.md, under the headings of IREE's form for bug reports."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
+from ireeharness.commands.bundle.stock import Steps
+from ireeharness.reports.markdown import code, table, text
+from ireeharness.results import wording
+from ireeharness.results.finding import Finding
+from ireeharness.results.report import Report
+from ireeharness.trials.sameness import in_compiler
+from ireeharness.units import count, format_size
+
+# GitHub takes 65,536 characters in an issue. The whole of each is in the bundle.
+_LONGEST_PROGRAM, _LONGEST_COMMANDS, _LONGEST_STACKS = 12_000, 8_000, 6_000
+_MOST_EXPERIMENTS = 40
+
+_COMPONENTS = {
+    "kernel": "Compiler (the generated llvm-cpu kernels)",
+    "compiler": "Compiler",
+    "vmvx": "Compiler or runtime (the vmvx backend)",
+    "scheduler": "Runtime (the task scheduler)",
+    "runtime": "Runtime",
+}
+
+
+def render(
+    manifest: Manifest, plan: Steps, program: Path, earlier: Report | None, name: str
+) -> str:
+    """`earlier` is the report that the bundle started from, and `name` the bundle's file name."""
+    blocks = [
+        f"# {text(_title(manifest))}",
+        "### What happened?",
+        *_happened(manifest, earlier),
+        "### Steps to reproduce your issue",
+        *_steps(manifest, plan, program, name),
+        "### What component(s) does this issue relate to?",
+        _component(manifest.finding, earlier),
+        "### Version information",
+        "\n".join(f"- {text(part)}: {text(value)}" for part, value in manifest.versions.items()),
+    ]
+    if context := list(_context(manifest, earlier)):
+        blocks += ["### Additional context", *context]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _title(manifest: Manifest) -> str:
+    settings, finding = manifest.settings, manifest.finding
+    if finding is None:
+        return f"{manifest.workload} on {settings.driver}, IREE {settings.iree}"
+    where = "iree-compile" if in_compiler(finding) else finding.dispatch or manifest.workload
+    driver = "" if in_compiler(finding) else f" on {settings.driver}"
+    return f"{finding.kind.capitalize()} in {where}{driver}, IREE {settings.iree}"
+
+
+def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
+    trials = count(manifest.trials, "trial")
+    lane = text(manifest.settings.lane().label)
+    if (finding := manifest.finding) is None:
+        yield f"No failure was seen in {trials} on {lane}. Say here what you saw."
+        return
+    yield text(finding.message) + "."
+    facts = [fact for fact in wording.facts(finding) if fact[0] not in ("Times seen", "Seed")]
+    yield "\n".join(f"- **{label}:** {text(value)}" for label, value in facts)
+    if manifest.failures:
+        yield f"The attached files showed it in {manifest.failures:,} of {trials} on {lane}."
+    else:
+        yield f"It was seen earlier on {lane}, but not in {trials} of the attached files."
+    others = [sighting.finding for sighting in wording.sightings(earlier)] if earlier else []
+    for other in [other for other in others if other.kind != finding.kind][:2]:
+        yield f"Also seen: {text(other.message)}."
+    if earlier and earlier.stress:
+        yield f"Under stress: {wording.stress_text(earlier.stress)}"
+    if earlier and earlier.verdict:
+        yield f"**{wording.headline(earlier).text}.** {text(earlier.verdict.summary)}"
+        if earlier.verdict.workaround:
+            yield f"Workaround: {text(earlier.verdict.workaround)}"
+
+
+def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterator[str]:
+    yield f"Unzip the attached {text(name)} and run `sh {SCRIPT}`. It comes down to:"
+    commands = [plan.install, *plan.compiles]
+    if plan.run:
+        commands.append(f"iree-run-module --device={plan.device} \\\n    {plan.run}")
+    script = re.sub(r'"\$out/([\w.-]+)"', r"\1", "\n".join(commands))
+    yield code(script) if len(script) <= _LONGEST_COMMANDS else f"(See {SCRIPT}.)"
+    if manifest.stock_tools:
+        yield "That showed the failure with stock IREE tools when this report was made."
+    elif manifest.finding:
+        tried = "did not show" if manifest.stock_tools is False else "were not tried on"
+        yield (
+            f"Stock IREE tools {tried} the failure when this report was made. "
+            f"With ireeharness installed, `ireeharness replay` runs the bundle as it was found: on "
+            f"{text(manifest.settings.lane().label)}, with seed {manifest.seed}."
+        )
+    if manifest.own_runtime or manifest.launcher:
+        used = "a runtime built from source" if manifest.own_runtime else "a launcher"
+        yield f"It was found with {used}, which is not in the bundle."
+    for weights in manifest.missing_weights:
+        yield (
+            f"It also needs {text(weights.name)} ({format_size(weights.size)}, SHA-256 "
+            f"{weights.sha256}), which is not in the bundle."
+        )
+    if program.suffix == ".mlir" and program.stat().st_size <= _LONGEST_PROGRAM:
+        yield f"{program.name}:"
+        yield code(program.read_text(errors="replace").strip())
+
+
+def _component(finding: Finding | None, earlier: Report | None) -> str:
+    if earlier and earlier.verdict:
+        return _COMPONENTS.get(earlier.verdict.layer, "Not determined")
+    return "Compiler" if finding and in_compiler(finding) else "Not determined"
+
+
+def _context(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
+    if earlier and earlier.verdict:
+        rows = [
+            (text(e.experiment), e.status, text(e.detail))
+            for e in earlier.verdict.evidence[:_MOST_EXPERIMENTS]
+        ]
+        yield table(("Experiment", "Result", "What it showed"), rows)
+    if earlier and earlier.bisect:
+        yield from (text(wording.transition_text(t)) + "." for t in earlier.bisect.transitions)
+    if manifest.finding and (stacks := wording.stacks_text(manifest.finding)[:_LONGEST_STACKS]):
+        yield f"<details><summary>Stacks</summary>\n\n{code(stacks)}\n\n</details>"

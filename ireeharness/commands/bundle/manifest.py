@@ -1,0 +1,124 @@
+"""What a bundle says about itself. It has no place for a path, a command or a variable."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ireeharness.errors import UsageError
+from ireeharness.host import releases
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Lane, Limits, Sanitizer
+from ireeharness.results.wording import printable
+
+VERSION = 1
+
+MANIFEST = "manifest.json"
+WORKLOAD = "workload.toml"
+SCRIPT = "repro.sh"
+ISSUE = "REPORT.md"
+
+_Word = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,63}\Z")]
+_Driver = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9-]{0,31}(://[0-9]{0,4})?\Z")]
+_Version = Annotated[str, Meta(pattern=r"\A[0-9][0-9a-z.+]{0,63}\Z")]
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class _Strict(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Settings(_Strict):
+    """The lane and its limits. The flags are in the workload file."""
+
+    iree: _Version
+    iree_runtime: _Version | None = None
+    driver: _Driver = "local-task"
+    backend: _Word | None = None
+    sanitizer: Sanitizer = "plain"
+    workers: Annotated[int, Meta(ge=1, le=64)] | None = None
+    engine: Literal["wheel", "tool"] | None = None
+    target: _Word | None = None
+    probe: bool = True
+    chaos: bool = False
+    timeout: Annotated[float, Meta(gt=0, le=1e7)] | None = None
+    memory: _Count | None = None
+
+    @classmethod
+    def of(cls, lane: Lane, limits: Limits) -> "Settings":
+        return cls(
+            iree=releases.get(lane.iree).version,
+            iree_runtime=lane.iree_runtime,
+            # A device's full address is this machine's.
+            driver=lane.driver.partition(":")[0],
+            backend=lane.backend,
+            sanitizer=lane.sanitizer,
+            workers=lane.workers,
+            engine="tool" if lane.engine == "tool" else None,
+            target=lane.target,
+            probe=lane.probe,
+            chaos=lane.chaos,
+            timeout=limits.timeout,
+            memory=limits.memory,
+        )
+
+    def lane(self) -> Lane:
+        fields = msgspec.structs.asdict(self)
+        return Lane(**{name: fields[name] for name in fields if name not in ("timeout", "memory")})
+
+
+class Weights(_Strict):
+    """A parameter file that was too large to pack."""
+
+    scope: str
+    name: str
+    size: _Count
+    sha256: str
+
+
+class Manifest(_Strict):
+    version: int
+    workload: str
+    settings: Settings
+    seed: Annotated[int, Meta(ge=0, lt=2**62)]
+    finding: Finding | None
+    """The failure that the bundle is about."""
+    trials: _Count
+    failures: _Count
+    """How often the bundle's own files showed that failure when it was made."""
+    stock_tools: bool | None = None
+    """Whether repro.sh showed it with stock tools alone; `None` if that was not tried."""
+    own_runtime: bool = False
+    launcher: bool = False
+    """With `own_runtime`, what the sender used that a bundle cannot carry."""
+    missing_weights: list[Weights] = []
+    versions: dict[str, str] = {}
+
+
+class _Header(msgspec.Struct):
+    version: int
+
+
+def read(folder: Path, origin: Path) -> Manifest:
+    data = (folder / MANIFEST).read_bytes()
+    try:
+        if (version := msgspec.json.decode(data, type=_Header).version) != VERSION:
+            raise UsageError(
+                f"{origin} has format version {version}, and this release reads version {VERSION}",
+                "Upgrade ireeharness.",
+            )
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise damaged(origin, f"its manifest is not valid ({error})") from error
+    for named in (manifest.settings.iree, manifest.settings.iree_runtime):
+        releases.get(named)
+    return manifest
+
+
+def damaged(bundle: Path, why: str) -> UsageError:
+    """`why` may quote the bundle, whose control characters must not reach a terminal."""
+    return UsageError(
+        f"{bundle} cannot be replayed: {printable(why[:400])}",
+        "Nothing in it was run. Download it again, or ask its sender for a new one.",
+    )

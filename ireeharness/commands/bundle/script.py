@@ -1,0 +1,141 @@
+"""Writes repro.sh, which shows the failure with iree-compile and iree-run-module alone."""
+
+import math
+import re
+import shlex
+from pathlib import Path
+
+from ireeharness.commands import rerun
+from ireeharness.commands.bundle.manifest import WORKLOAD, Manifest
+from ireeharness.commands.bundle.stock import Steps
+from ireeharness.engines.tool import parameters_flag
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Limits
+from ireeharness.trials.sameness import in_compiler
+
+# Well beyond a start of the tool on a busy machine.
+_LEAST_HANG_SECONDS = 10
+_LEAST_TRIALS, _MOST_TRIALS, _WAITS = 20, 2000, 10
+
+_HEAD = """\
+#!/bin/sh
+# {about}
+# Needs IREE's tools on PATH:  {install}
+# Exit status: 1 if the failure shows, 0 if it does not, 125 if it cannot be tested here.
+cd "$(dirname "$0")" || exit 125
+need() {{ command -v "$1" >/dev/null || {{ echo "$1 is not on PATH. $2" >&2; exit 125; }}; }}
+shown() {{ echo "Reproduced: $1"; exit 1; }}
+untested() {{ cat "$out/log"; echo "Cannot test: $1" >&2; exit 125; }}
+install={quoted_install}
+out=$(mktemp -d) || exit 125
+trap 'rm -rf "$out"' EXIT
+trap 'exit 130' INT TERM
+"""
+_LINKER = """\
+# iree-compile gives its linker's path to a shell unquoted, which fails if it has a space.
+case $(command -v iree-compile) in *" "*)
+  lld=$(find "$(dirname "$(dirname "$(command -v iree-compile)")")" -name iree-lld | head -n 1)
+  ln -s "$lld" "$out/iree-lld" && export IREE_LLVM_EMBEDDED_LINKER_PATH="$out/iree-lld"
+esac
+"""
+_TIMEOUT = """\
+timer=$(command -v timeout || command -v gtimeout) || need timeout "Install GNU coreutils."
+seconds=${{TIMEOUT:-{seconds}}}
+"""
+# The wheel's wrappers turn a signal into a status above 128 too.
+_DIED = '[ "$status" -gt 128 ]'
+_SIGNS = {
+    "hang": ('[ "$status" -eq 124 ]', "it had not ended after $seconds s"),
+    "crash": (f'{_DIED} || grep -q "Stack dump:" "$out/log"', "it died, with status $status"),
+    "error": ('[ "$status" -ne 0 ] && grep -q {status} "$out/log"', "it ended with an error"),
+    "wrong-result": ('grep -q "^\\[FAILED\\]" "$out/log"', "a result is wrong"),
+    "memory-limit": (f'{_DIED} || grep -q RESOURCE_EXHAUSTED "$out/log"', "it ran out of memory"),
+}
+_KINDS_SEEN = (*_SIGNS, "stack-overflow")
+
+
+def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
+    """Stock tools come first. What only the harness's checks can see is then left to it."""
+    finding = manifest.finding
+    about = " ".join((finding.signature if finding else manifest.workload).split())
+    text = _HEAD.format(about=about, install=plan.install, quoted_install=shlex.quote(plan.install))
+    kind = finding.kind if finding else None
+    timed = '"$timer" "$seconds" ' * (kind == "hang")
+    if timed:
+        text += _TIMEOUT.format(seconds=max(_LEAST_HANG_SECONDS, math.ceil(hang_seconds)))
+    if plan.compiles:
+        text += f'need iree-compile "$install"\n{_LINKER}'
+    for weights in manifest.missing_weights:
+        name = shlex.quote(f"parameters/{weights.name}")
+        text += f'[ -f {name} ] || {{ echo "Put the weights here first:" {name} >&2; exit 125; }}\n'
+    compiling = finding is not None and in_compiler(finding)
+    for command in plan.compiles:
+        text += f'\n{timed * compiling}{command} >"$out/log" 2>&1\nstatus=$?\n'
+        text += _verdict(finding, "") * compiling
+        text += '[ "$status" -eq 0 ] || untested "iree-compile refused the program"\n'
+    if plan.run:
+        text += _trials(plan, manifest, timed)
+    text += '\necho "Stock IREE tools did not show the failure."\n'
+    if not needs_harness(plan, manifest):
+        return text
+    settings = manifest.settings
+    limits = Limits(timeout=settings.timeout, memory=settings.memory)
+    always = 0 < manifest.failures == manifest.trials
+    command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed)
+    if kind == "memory-growth":
+        command = command.replace(" run ", " triage ", 1)
+    for weights in manifest.missing_weights:
+        command += " " + shlex.quote(
+            parameters_flag(weights.scope, Path("parameters", weights.name))
+        )
+    return text + (
+        '[ -z "$STOCK_ONLY" ] || exit 0\n'
+        "# It was found with checks that they do not have.\n"
+        'need ireeharness "Install it to see this failure."\n'
+        f"{command}\n"
+    )
+
+
+def needs_harness(plan: Steps, manifest: Manifest) -> bool:
+    finding, settings = manifest.finding, manifest.settings
+    if finding is None or in_compiler(finding):
+        return False
+    checked = settings.sanitizer != "plain" or settings.chaos or finding.kind not in _KINDS_SEEN
+    return bool(plan.obstacle or checked or finding.details.get("tool") == "probe")
+
+
+def _verdict(finding: Finding | None, margin: str) -> str:
+    """A race or an overrun shows in a plain run only by what it does."""
+    kinds = [finding.kind] if finding and finding.kind in _SIGNS else ["crash", "wrong-result"]
+    status = re.sub(r"\W", "", str(finding.details.get("status", ""))) if finding else ""
+    return "".join(
+        f"{margin}if {_SIGNS[kind][0].replace('{status}', status or '.')}; then\n"
+        f'{margin}  cat "$out/log"\n{margin}  shown "{_SIGNS[kind][1]}"\n{margin}fi\n'
+        for kind in kinds
+    )
+
+
+def _trials(plan: Steps, manifest: Manifest, timed: str) -> str:
+    finding = manifest.finding
+    kind = finding.kind if finding else None
+    trials = _LEAST_TRIALS * 10
+    if manifest.failures and not needs_harness(plan, manifest):
+        wait = manifest.trials / manifest.failures
+        trials = 3 if wait == 1 else min(_MOST_TRIALS, max(_LEAST_TRIALS, round(_WAITS * wait)))
+    text = '\nneed iree-run-module "$install"\n'
+    text += f'run() {{\n  {timed}iree-run-module "$@" \\\n    {plan.run}\n}}\n'
+    if kind == "memory-limit" and finding and (limit := finding.details.get("limit")):
+        text += f"ulimit -d {int(limit) // 1024}\n"
+    compares = not plan.checks_results and kind in (None, "race", "wrong-result", "out-of-bounds")
+    everything = " --output_max_element_count=2147483647" * compares
+    if compares:
+        text += f'run --device=local-sync{everything} >"$out/first" 2>&1\n'
+    text += (
+        f'trial=0\nwhile [ "$trial" -lt "${{TRIALS:-{trials}}}" ]; do\n  trial=$((trial + 1))\n'
+        f'  run --device={shlex.quote(plan.device)}{everything} >"$out/log" 2>&1\n  status=$?\n'
+    )
+    text += _verdict(finding, "  ")
+    text += '  [ "$status" -eq 0 ] || untested "it failed in another way, with status $status"\n'
+    if compares:
+        text += '  cmp -s "$out/first" "$out/log" || shown "trial $trial differs from local-sync"\n'
+    return text + "done\n"

@@ -1,0 +1,84 @@
+"""Runs what is about to be packed, so that a bundle claims only what its own files did."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
+from ireeharness.compiler.invoke import shell_safe_scratch
+from ireeharness.errors import CannotTest
+from ireeharness.host import child, releases
+from ireeharness.progress import activity
+from ireeharness.results.finding import Finding
+from ireeharness.results.report import LaneResult
+from ireeharness.trials.case import Case
+from ireeharness.trials.sameness import across_releases
+from ireeharness.trials.tracker import Follower
+
+_TRIALS, _SECONDS = 1000, 20.0
+_MORE_TRIALS, _MORE_SECONDS = 19, 3.0
+_SCRIPT_SECONDS = 60.0
+
+
+def try_files(case: Case) -> tuple[LaneResult, Finding | None]:
+    """Waits for the failure from its own seed on, and then measures how often it comes."""
+    follower = Follower(case.limits, case.seed, across_releases)
+    kind = case.finding.kind if case.finding else None
+    try:
+        first = follower.find(case.workload, case.lane, _TRIALS, _SECONDS, kind)
+    except CannotTest:
+        if case.finding is None or follower.last is None:
+            raise
+        first = None  # the report may be from a machine that can run this lane
+    assert follower.last is not None
+    if first is None:
+        return follower.last, None
+    result = first.result
+    if first.finding.kind != "hang" and result.seconds < 2 * _SECONDS:
+        follower.expect(first.finding)
+        trials = max(_MORE_TRIALS, 10 * result.trials)
+        more = follower.measure(case.workload, case.lane, trials, _MORE_SECONDS)
+        result.trials += more.trials
+        result.failures += more.failures
+    return result, first.finding
+
+
+def hang_seconds(finding: Finding | None, result: LaneResult) -> float:
+    """A process that sleeps is known to hang at once. A busy one takes as long as it did here."""
+    busy = finding and finding.kind == "hang" and finding.details.get("stopped") != "idle"
+    return result.seconds if busy else 0.0
+
+
+def try_script(root: Path, manifest: Manifest, seconds: float) -> bool | None:
+    """Runs repro.sh with nothing of ours on its PATH."""
+    settings, finding = manifest.settings, manifest.finding
+    if (
+        not finding
+        or manifest.missing_weights
+        or settings.target
+        or finding.kind == "memory-growth"
+    ):
+        return None
+    tools = {
+        "iree-compile": releases.get(settings.iree),
+        "iree-run-module": releases.get(settings.iree_runtime or settings.iree),
+    }
+    try:
+        folders = [str(release.tool(name).parent) for name, release in tools.items()]
+    except CannotTest:
+        return None
+    # GNU timeout puts its command in a process group of its own, which would outlive a Ctrl-C.
+    with shell_safe_scratch() as scratch, activity(f"Trying {SCRIPT} with stock tools"):
+        timer = shutil.which("timeout") or shutil.which("gtimeout")
+        if timer:
+            (scratch / "timeout").write_text(
+                f'#!/bin/sh\nexec {shlex.quote(timer)} --foreground "$@"\n'
+            )
+            (scratch / "timeout").chmod(0o700)
+        path = os.pathsep.join([str(scratch), *folders, os.defpath])
+        env = {"PATH": path, "TMPDIR": str(scratch), "TRIALS": "", "TIMEOUT": "", "STOCK_ONLY": "1"}
+        ended = child.run(
+            ["/bin/sh", root / SCRIPT], env=env, timeout=_SCRIPT_SECONDS + 3 * seconds
+        )
+    return {0: False, 1: True}.get(ended.returncode)

@@ -1,0 +1,69 @@
+"""`doctor`: which lanes can run here. Each is tried on a small program, not guessed."""
+
+import shutil
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+from msgspec.structs import replace
+
+from ireeharness.apple import xcode
+from ireeharness.commands.matrix import run_together
+from ireeharness.engines.devices import CONTROL_DRIVERS
+from ireeharness.host import cache, machine, releases
+from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Limits, Sanitizer
+from ireeharness.results.report import Report
+from ireeharness.units import count, format_size
+from ireeharness.workload import values
+from ireeharness.workload.spec import Call, Workload
+
+_PROGRAM = b"""\
+func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
+  %sum = arith.addf %a, %b : tensor<4xf32>
+  return %sum : tensor<4xf32>
+}
+"""
+
+_OWN_RUNTIME = (
+    "A runtime of your own would add the embedded engine, and with ASan or TSan a check of the "
+    "scheduler's own memory: pass --runtime PATH. IREE's documentation says how to build one: "
+    "https://iree.dev/developers/debugging/sanitizers/"
+)
+
+
+def doctor(runtimes: Mapping[Sanitizer, str] | None = None, iree: str | None = None) -> Report:
+    """A lane that cannot run is a skip, whose reason says what it needs."""
+    runtimes = runtimes or {}
+    inputs = tuple(values.parse_all(["4xf32=1,2,3,4", "4xf32=10"]))
+    call = Call("main", inputs, (values.parse("4xf32=11,12,13,14"),))
+    workload = Workload("a small program", cache.store("program", "add.mlir", _PROGRAM), (call,))
+    base = Lane(iree=iree)
+    lanes = [
+        replace(base, driver=driver, sanitizer=sanitizer, runtime=runtimes.get(sanitizer))
+        for driver in CPU_DRIVERS
+        for sanitizer in SANITIZERS
+    ]
+    lanes += [replace(base, driver=driver) for driver in CONTROL_DRIVERS]
+    outcomes = run_together(workload, lanes, Limits())
+    return Report(
+        command="doctor",
+        workload=workload.name,
+        lanes=[outcome.result for outcome in outcomes],
+        notes=_notes(runtimes, iree),
+        interrupted=any(outcome.interrupted for outcome in outcomes),
+    )
+
+
+def _notes(runtimes: Mapping[Sanitizer, str], iree: str | None) -> list[str]:
+    notes = [
+        f"IREE {releases.get(iree).version}, {count(machine.cores(), 'core')} and "
+        f"{format_size(machine.usable_memory())} of usable memory. The cache is {cache.root()}"
+    ]
+    missing = {
+        _OWN_RUNTIME: not runtimes,
+        "`ios` needs a Mac with Xcode.": not xcode.xcrun(),
+        "arm64 Linux under --launcher needs qemu (`apt install qemu-user-static`).": not any(
+            map(shutil.which, ("qemu-aarch64-static", "qemu-aarch64"))
+        ),
+        "`stress --cluster` needs Dask: install the `cluster` extra.": not find_spec("distributed"),
+    }
+    return notes + [note for note, applies in missing.items() if applies]

@@ -1,0 +1,111 @@
+"""The commands of an `ios` run, without running any that changes something."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from ireeharness import locations
+from ireeharness.apple import spawned, targets
+from ireeharness.commands.ios import plan, simctl, simulator
+from ireeharness.commands.ios.plan import SimulatorOptions
+from ireeharness.compiler import flags as compile_flags
+from ireeharness.engines.embedded import runtimes
+from ireeharness.engines.select import resolve
+from ireeharness.engines.tool import parameters_flag
+from ireeharness.errors import CannotTest
+from ireeharness.host import releases
+from ireeharness.results.lane import Lane
+from ireeharness.toolchain import cmake
+from ireeharness.workload.spec import Workload
+from ireeharness.workload.values import Value
+
+_LONGEST_INPUT = 200
+
+
+def dry_run(
+    workload: Workload, lane: Lane | None = None, options: SimulatorOptions | None = None
+) -> list[str]:
+    """Lines of shell. What only a real run can name stands in angle brackets."""
+    options = options or SimulatorOptions()
+    planned = plan.make(workload, lane or Lane(), options)
+    lines = [shlex.join(simctl.command("list", "-j"))]
+    try:
+        installed = simctl.installed()
+    except CannotTest:
+        lines.insert(0, "# There is no Xcode here, so these are the commands for a Mac.")
+        named = options.simulator and simulator.Simulator(options.simulator, options.simulator)
+        chosen = named or simulator.new("<iPhone>", f"<iOS {options.ios_version or 'runtime'}>", "")
+    else:
+        chosen = simulator.choose(installed, planned.arch, options.simulator, options.ios_version)
+    lines += [shlex.join(argv) for argv in (chosen.creation(), chosen.boot()) if argv]
+    for each in planned.lanes():
+        steps = _lane_commands(workload, resolve(workload, each), chosen.launcher)
+        lines += [f"# {each.label}", *(step for step in steps if step not in lines)]
+    if cleanup := chosen.cleanup():
+        lines += ["# Also after a failure or Ctrl-C", *map(shlex.join, cleanup)]
+    return lines
+
+
+def _lane_commands(workload: Workload, lane: Lane, launcher: tuple[str, ...]) -> Iterator[str]:
+    variables = {} if lane.sanitizer == "plain" else spawned.environment({})
+    wanted = {n: v for n, v in variables.items() if f"_{lane.sanitizer.upper()}_" in n}
+    if workload.arguments is not None:
+        yield _line(wanted, *launcher, workload.program.absolute(), *workload.arguments)
+        return
+    modules = []
+    for program in (*workload.companions, workload.program):
+        if program.suffix == ".vmfb":
+            modules.append(str(program.absolute()))
+            continue
+        flavour = lane.sanitizer if lane.target_backend == "llvm-cpu" else "plain"
+        modules.append(f"<{program.stem}-{lane.target_backend}-{flavour}.vmfb>")
+        yield _compile(workload, lane, program, modules[-1])
+    runtime = runtimes.inspect(lane.runtime) if lane.runtime else None
+    if runtime and runtime.cmake_dir and lane.engine != "tool":
+        tree, sources = f"<{lane.sanitizer}-build>", locations.sources()
+        yield _line(
+            {},
+            *("cmake", "-S", sources, "-B", tree, "-GNinja"),
+            f"-DCMAKE_TOOLCHAIN_FILE={cmake.toolchain_file(lane.sanitizer)}",
+            f"-DIREEHARNESS_PLATFORM={sources / 'toolchains' / 'ios-simulator.cmake'}",
+            f"-DIREERuntime_DIR={runtime.cmake_dir}",
+        )
+        yield _line({}, "cmake", "--build", tree, "--target", "ireeharness_runner")
+        runner = f"{tree}/native/runner/ireeharness-runner"
+        yield _line(wanted, *launcher, runner, f"<plan for {lane.label}>", "<journal>")
+        return
+    tool = runtime.tool if runtime else f"<your {lane.sanitizer} iree-run-module>"
+    yield _line(wanted, *launcher, tool, *_tool_flags(workload, lane, modules))
+
+
+def _compile(workload: Workload, lane: Lane, program: Path, module: str) -> str:
+    target_flags: list[str] = []
+    if lane.target and lane.target_backend == "llvm-cpu":
+        target_flags = targets.compile_settings(lane.target, lane.sanitizer)[0]
+    flags = compile_flags.choose(workload, lane, releases.get(lane.iree), target_flags, b"")
+    linker = {"IREE_LLVM_SYSTEM_LINKER_PATH": "ireeharness-ld"} if target_flags else {}
+    return _line(linker, "iree-compile", program, *flags, "-o", module)
+
+
+def _tool_flags(workload: Workload, lane: Lane, modules: list[str]) -> Iterator[str]:
+    yield f"--device={lane.hal_driver}"
+    yield from (f"--module={module}" for module in modules)
+    yield from (parameters_flag(scope, path) for scope, path in workload.parameters)
+    if len(workload.calls) > 1:
+        yield from (f"--module=<the {len(workload.calls)} calls>", "--function=main")
+    elif workload.calls[0].function:
+        yield f"--function={workload.calls[0].function}"
+    given = [value for call in workload.calls for value in call.inputs if isinstance(value, Value)]
+    if len(workload.calls) > 1 or any(value.array.size > _LONGEST_INPUT for value in given):
+        yield from ["--input=<each input>"] * bool(given)
+    else:
+        yield from (f"--input={value.spell()}" for value in given)
+    yield from compile_flags.override(workload.run_flags, lane.run_flags)
+    if lane.workers and lane.hal_driver == "local-task":
+        yield f"--task_topology_group_count={lane.workers}"
+    yield "--output=@<each output>"
+
+
+def _line(variables: dict[str, str], *argv: object) -> str:
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
+    return " ".join([*assignments, shlex.join(map(str, argv))])

@@ -1,0 +1,90 @@
+"""`merge`: adds up the shards of one campaign."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ireeharness.commands.stress import journal as journals
+from ireeharness.commands.stress.journal import Progress
+from ireeharness.commands.stress.summary import Summary, report_of
+from ireeharness.errors import UsageError
+from ireeharness.reports import json as json_reports
+from ireeharness.results.report import Report
+from ireeharness.trials.lane import blank_result
+from ireeharness.trials.seeds import Overlap
+from ireeharness.trials.tally import Tally
+from ireeharness.workload import files
+
+_NAMED_SHARDS = 8
+
+
+class _Document(msgspec.Struct):
+    stress: Summary | None = None
+
+
+def merge(paths: Sequence[Path]) -> Report:
+    """Each path is a shard's journal, or the report that its `--json` wrote."""
+    if not paths:
+        raise UsageError("There is nothing to merge", "Name the shards' reports or journals.")
+    parts = [(path, _read(files.existing(path, "shard"))) for path in paths]
+    first, campaign = parts[0][0], parts[0][1].campaign
+    tally = Tally()
+    for path, part in parts:
+        if part.campaign.id != campaign.id:
+            raise UsageError(
+                f"{first} and {path} are of different campaigns",
+                "Shards need the same workload, lane, IREE release and --seed.",
+            )
+        try:
+            tally += part.tally
+        except Overlap as overlap:
+            seed = overlap.seed
+            other = next(p for p, q in parts if any(a <= seed < b for a, b in q.tally.seeds))
+            raise UsageError(
+                f"{other} and {path} both count trial {seed}",
+                "Name each shard once, and give them all the same --trials and N.",
+            ) from None
+    blank = blank_result(campaign.lane)
+    blank.reason = None if tally.trials else "No shard finished a trial."
+    seconds = max(part.seconds for _, part in parts)  # they ran side by side
+    report = report_of("merge", replace(campaign, shard=(1, 1)), tally, seconds, blank)
+    report.notes += _lacking(parts)
+    return report
+
+
+def _lacking(parts: list[tuple[Path, Progress]]) -> list[str]:
+    notes = [f"{path} holds no trial." for path, part in parts if not part.tally.trials]
+    present = {part.campaign.shard for _, part in parts}
+    for shards in sorted({shards for _, shards in present}):
+        absent = shards - sum(n == shards for _, n in present)
+        first = range(1, min(shards, len(present) + _NAMED_SHARDS) + 1)
+        names = [f"{i}/{shards}" for i in first if (i, shards) not in present]
+        if absent:
+            notes.append(f"Shards left out: {', '.join(names)}{', ...' * (absent > len(names))}")
+    return notes
+
+
+def _read(path: Path) -> Progress:
+    if journals.is_journal(path):
+        return journals.read(path)
+    report = json_reports.read(path)
+    try:
+        summary = msgspec.json.decode(files.read_text(path), type=_Document).stress
+        if not (summary and summary.campaign and summary.tally is not None and report.lanes):
+            raise UsageError(
+                f"{path} is not the report of a campaign",
+                "Give what `stress --shard I/N --json FILE` wrote, or its journal.",
+            )
+        journals.require_version(summary.campaign.version, path)
+        tally = summary.tally.checked()
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged: {error}", "Run that shard again.") from error
+    if not tally.trials and report.lanes[0].findings:
+        raise UsageError(
+            f"{path} failed before its first trial: {report.lanes[0].findings[0].message}",
+            "See that shard's own report.",
+        )
+    example = report.lanes[0] if tally.trials else None
+    return Progress(summary.campaign, replace(tally, example=example), summary.seconds)

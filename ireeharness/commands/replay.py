@@ -1,0 +1,159 @@
+"""`replay`: checks a bundle, says what it would run and, with consent, runs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ireeharness.commands.bundle import archive
+from ireeharness.commands.bundle.contents import Contents
+from ireeharness.commands.bundle.manifest import Manifest
+from ireeharness.commands.bundle.naming import renamed
+from ireeharness.errors import UsageError
+from ireeharness.host import cache
+from ireeharness.host.machine import usable_memory
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.results.report import LaneResult, Report
+from ireeharness.results.wording import printable
+from ireeharness.trials.sameness import across_releases
+from ireeharness.trials.search.answers import trials_to_tell
+from ireeharness.trials.search.points import run_trials
+from ireeharness.units import count, format_size
+from ireeharness.workload.spec import Workload
+
+Consent = Callable[[Sequence[str]], bool]
+"""Given all that would be installed and executed, one thing a line, says whether it may be."""
+
+# The chance of calling a failure gone that comes as often here as it did for the sender.
+_RISK = 0.001
+_UNMEASURED_TRIALS = 1000
+_SECONDS = 120.0
+
+
+class Replayed(msgspec.Struct, kw_only=True):
+    reproduced: bool
+    expected: str | None
+    """The signature of the failure that the bundle is about."""
+
+
+class ReplayReport(Report, kw_only=True):
+    replay: Replayed
+
+
+def inspect(path: Path, *, max_size: int = archive.MAX_SIZE) -> list[str]:
+    """Checks the bundle, and returns what a replay would do. Nothing is run."""
+    with cache.scratch() as folder:
+        contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
+        return list(map(printable, contents.actions()))
+
+
+def replay(
+    path: Path,
+    consent: Consent,
+    *,
+    changes: Mapping[str, object] | None = None,
+    parameters: Sequence[str] = (),
+    limits: Limits | None = None,
+    trials: int | None = None,
+    max_size: int = archive.MAX_SIZE,
+) -> ReplayReport:
+    """Runs the bundle until its failure shows, or for as many trials as should have shown it.
+
+    `changes` replaces fields of its lane, such as `iree`. A runtime or a launcher comes from there
+    alone, and never from the bundle. `parameters` are the weights that it left out.
+    """
+    with cache.scratch() as folder:
+        contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
+        manifest = contents.manifest
+        lane = msgspec.structs.replace(manifest.settings.lane(), **(changes or {}))
+        if not consent(list(map(printable, contents.actions(lane)))):
+            raise UsageError(
+                f"{path} was not run, as that needs your consent",
+                "If you trust its sender, pass --yes.",
+            )
+        try:
+            workload = contents.workload(parameters)
+            notes = _weights(manifest, workload) + _differences(manifest, lane)
+            kind = manifest.finding.kind if manifest.finding else None
+            result = run_trials(
+                workload,
+                lane,
+                _limits(manifest, limits or Limits()),
+                trials=trials or _trials(manifest),
+                seconds=float("inf") if trials else _SECONDS,
+                seed=manifest.seed,
+                kind=kind,
+            ).result
+        except UsageError as error:  # it may quote the bundle
+            cause, next_step = (printable(t.replace(f"{folder}/", "")) for t in error.args)
+            raise UsageError(cause, next_step) from error
+    result.findings = renamed(result.findings, f"{folder}/", "")
+    expected = manifest.finding
+    same = [
+        f for f in result.findings if expected and across_releases(f) == across_releases(expected)
+    ]
+    return ReplayReport(
+        command="replay",
+        workload=manifest.workload,
+        lanes=[result],
+        notes=[*notes, *_tell(manifest, result, bool(same))],
+        replay=Replayed(reproduced=bool(same), expected=expected.signature if expected else None),
+    )
+
+
+def _limits(manifest: Manifest, own: Limits) -> Limits:
+    """A bundle can lower the memory limit, but not raise it."""
+    settings = manifest.settings
+    memory = own.memory or (settings.memory and min(settings.memory, usable_memory()))
+    return Limits(timeout=own.timeout or settings.timeout, memory=memory, deadline=own.deadline)
+
+
+def _trials(manifest: Manifest) -> int:
+    if not 0 < manifest.failures <= manifest.trials:
+        return _UNMEASURED_TRIALS
+    # So many sightings fix the rate well enough, and bound the work that a bundle can ask for.
+    failures = min(manifest.failures, 20)
+    return max(3, trials_to_tell(failures, manifest.trials * failures // manifest.failures, _RISK))
+
+
+def _weights(manifest: Manifest, workload: Workload) -> list[str]:
+    notes = []
+    for weights in manifest.missing_weights:
+        given = [path for scope, path in workload.parameters if scope == weights.scope]
+        if not given:
+            raise UsageError(
+                f"The bundle leaves out {weights.name} ({format_size(weights.size)})",
+                f"Get it, and pass --parameters {f'{weights.scope}=' * bool(weights.scope)}FILE.",
+            )
+        if weights.sha256 not in map(cache.digest, given):
+            notes.append(
+                f"These weights are not the sender's {weights.name}: the checksum differs."
+            )
+    return notes
+
+
+def _differences(manifest: Manifest, lane: Lane) -> list[str]:
+    notes = []
+    if manifest.own_runtime and not lane.runtime:
+        notes.append(
+            "The sender used a runtime of their own. This is PyPI's; --runtime gives yours."
+        )
+    if manifest.launcher and not lane.launcher:
+        notes.append("The sender used a launcher. This ran without one; --launcher gives yours.")
+    return notes
+
+
+def _tell(manifest: Manifest, result: LaneResult, same: bool) -> list[str]:
+    if result.status == "skip":
+        return []
+    if manifest.finding is None:
+        return ["The bundle records no failure to compare with."]
+    expected = manifest.finding.signature
+    if same:
+        return [f"Reproduced the bundle's failure ({expected})."]
+    if result.findings:
+        return [f"It fails, but not as the bundle says ({expected})."]
+    return [
+        f"The bundle's failure ({expected}) did not show in {count(result.trials, 'trial')}. "
+        f"For its sender it showed in {manifest.failures:,} of {manifest.trials:,}."
+    ]

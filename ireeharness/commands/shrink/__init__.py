@@ -1,0 +1,1 @@
+"""Cuts a failing workload down."""

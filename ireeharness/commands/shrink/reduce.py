@@ -1,0 +1,85 @@
+"""Reduces the MLIR of a program that the compiler crashes or hangs on."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ireeharness.commands.shrink.cuts import reductions
+from ireeharness.errors import CannotTest, UsageError
+from ireeharness.host import cache, releases
+from ireeharness.host.python import call_in_child
+from ireeharness.workload import values
+from ireeharness.workload.spec import Call, Workload
+
+_CHILD = "ireeharness.compiler.ir.operations"
+_COMPLEX = {"complex<f32>": "cf64", "complex<f64>": "cf128", "index": "i32"}
+
+
+class Reducer:
+    """`accept` is given each smaller program, and says whether the compiler fails on it alike."""
+
+    def __init__(self, release: releases.Release, accept: Callable[[Path], bool]) -> None:
+        self._accept = accept
+        # An old release's bindings may not load in this Python, or lack what is used of them.
+        recent = release.at_least("3.0.0") and release.has_python_runtime()
+        self._site = (release if recent else releases.get()).site("compiler")
+
+    def reduce(self, program: Path) -> None:
+        """From the functions inwards, and again until nothing more goes."""
+        inlined, _ = self._rewrite("inline", program)
+        if inlined and self._accept(inlined):
+            program = inlined
+        while True:
+            start, depth = program, 0
+            while (smaller := self._cut_at(program, depth)) is not None:
+                program, depth = smaller, depth + 1
+            if program == start:
+                return
+
+    def with_calls(self, workload: Workload) -> Workload:
+        """The old calls no longer fit, so there is one of the first function, with zeros."""
+        found = call_in_child(f"{_CHILD}:entry", site=self._site, source=workload.program)
+        name, types = found or ("main", [])
+        try:
+            inputs = tuple(values.parse(_zeros(kind)) for kind in types)
+        except UsageError:  # a type that no command line can give
+            inputs = ()
+        return replace(workload, calls=(Call(name, inputs),), stop_below=None, parameters=())
+
+    def _cut_at(self, program: Path, depth: int) -> Path | None:
+        """`None` if the program is not so deep."""
+        _, number = self._rewrite("count", program, depth=depth)
+        best = program
+
+        def still_fails(kept: list[int]) -> bool:
+            nonlocal best
+            if not kept and depth < 2:
+                return False
+            try:
+                candidate, _ = self._rewrite("cut", program, depth=depth, kept=kept)
+            except CannotTest:  # the bindings crash on some invalid programs
+                return False
+            if failed := candidate is not None and self._accept(candidate):
+                best = candidate or best
+            return failed
+
+        for _ in reductions(range(number), still_fails):
+            pass
+        return best if number else None
+
+    def _rewrite(self, function: str, program: Path, **more: object) -> tuple[Path | None, Any]:
+        with cache.scratch() as folder:
+            target = folder / "reduced.mlir"
+            answer = call_in_child(
+                f"{_CHILD}:{function}", site=self._site, source=program, target=target, **more
+            )
+            written = target.exists() and cache.store("program", target.name, target.read_bytes())
+        return written or None, answer
+
+
+def _zeros(kind: str) -> str:
+    if not (tensor := re.fullmatch(r"tensor<((?:[\d?]+x)*)(.+)>", kind)):
+        return "0"
+    return f"{tensor[1].replace('?', '1')}{_COMPLEX.get(tensor[2], tensor[2])}"

@@ -1,0 +1,199 @@
+"""`shrink`: the smallest workload that was seen to fail in the same way."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ireeharness.commands import rerun
+from ireeharness.commands.shrink.shrinker import OutOfTime, Shrinker
+from ireeharness.errors import CannotTest, UsageError
+from ireeharness.frontends import load
+from ireeharness.results.finding import Kind
+from ireeharness.results.lane import Lane
+from ireeharness.results.report import LaneResult, Origin, Report
+from ireeharness.results.wording import percent
+from ireeharness.trials.case import Case
+from ireeharness.trials.sameness import in_compiler
+from ireeharness.trials.statistics import interval
+from ireeharness.trials.tracker import Follower, Sighting
+from ireeharness.units import count
+from ireeharness.workload import saving
+from ireeharness.workload.spec import Workload
+from ireeharness.workload.toml_file import WorkloadFile
+
+DEFAULT_BUDGET = 600.0
+
+# The search for the failure, and the measurement of the result's rate.
+_FIRST_TRIALS, _FIRST_SECONDS = 3000, 20.0
+_LAST_TRIALS, _LAST_SECONDS = 20, 15.0
+_WAITS_MEASURED = 10
+
+# What a race or an overrun in a kernel looks like from outside.
+_SYMPTOMS = ("wrong-result", "crash")
+
+
+class Shrinking(msgspec.Struct, kw_only=True):
+    """Each pair is before and after."""
+
+    file: str
+    command: str
+    calls: tuple[int, int]
+    flags: tuple[int, int]
+    dispatches: tuple[int | None, int | None]
+    program_bytes: tuple[int, int]
+    dispatch: str | None
+    trials: int
+    failures: int
+    rate_low: float
+    rate_high: float
+    finished: bool
+    """Whether every cut was tried."""
+
+
+class ShrinkReport(Report, kw_only=True):
+    shrink: Shrinking | None = None
+
+
+def shrink(
+    case: Case, output: Path, *, kind: Kind | None = None, budget: float = DEFAULT_BUDGET
+) -> ShrinkReport:
+    """Writes `output`, a new .toml file or folder, unless the case does not fail.
+
+    When `budget` seconds are over, or at Ctrl-C, what has been reached so far is written.
+    """
+    deadline = time.monotonic() + budget
+    file, prefix = _destination(output)
+    if case.workload.arguments is not None:
+        raise UsageError("An executable cannot be shrunk", "Give its module and its calls.")
+    workload, lane = rerun.with_flags_in_workload(case.workload, case.lane)
+    follower, notes = Follower(case.limits, case.seed), list[str]()
+    kind = kind or (case.finding.kind if case.finding else None)
+    first = follower.find(workload, lane, _FIRST_TRIALS, _FIRST_SECONDS, kind)
+    baseline = follower.last
+    if kind is None and (cause := _cause(follower, workload, lane, first)):
+        what = f"the {first.finding.kind}" if first else "no failure"
+        lane, first = cause
+        notes.append(
+            f"The plain lane shows {what}. {lane.sanitizer} shows a {first.finding.kind} in "
+            f"{first.finding.dispatch}, so that is what was followed."
+        )
+    if first is None:
+        assert baseline is not None
+        notes.append(
+            f"There is nothing to shrink: no {kind or 'failure'} in "
+            f"{count(baseline.trials, 'trial')}. "
+            "Try --chaos, --expected-output or --against xla, or start from triage's --json report."
+        )
+        return ShrinkReport(command="shrink", workload=workload.name, lanes=[baseline], notes=notes)
+
+    shrinker = Shrinker(workload, lane, follower, first, deadline)
+    interrupted, finished = False, False
+    try:
+        shrinker.run()
+        finished = True
+    except OutOfTime:
+        notes.append("The budget ended before every cut was tried. Shrink the result to go on.")
+    except KeyboardInterrupt:
+        interrupted = True
+        notes.append("It was interrupted. This is the smallest case so far.")
+    small, lane, last = shrinker.result(), shrinker.lane, shrinker.sighting
+    described = _write(small, file, prefix)
+    result = last.result if interrupted else _measure(follower, file, lane, last)
+    result.outputs = []
+    always = result.failures == result.trials
+    command = rerun.rerun(str(file), lane, case.limits, always, last.finding.seed or 0)
+    file.write_text(saving.render(described, [last.finding.signature, command]), encoding="utf-8")
+    low, high = interval(result.failures, result.trials)
+    summary = Shrinking(
+        file=str(file),
+        command=command,
+        calls=(len(workload.calls), len(small.calls)),
+        flags=(_flags(workload), _flags(small)),
+        dispatches=(shrinker.dispatches, 1 if shrinker.isolated else last.dispatches),
+        program_bytes=(workload.program.stat().st_size, small.program.stat().st_size),
+        dispatch=shrinker.isolated,
+        trials=result.trials,
+        failures=result.failures,
+        rate_low=low,
+        rate_high=high,
+        finished=finished,
+    )
+    if shrinker.isolated and first.finding.source:
+        notes.append(f"In the original program, that dispatch is at {first.finding.source}.")
+    return ShrinkReport(
+        command="shrink",
+        workload=workload.name,
+        lanes=[result],
+        findings=[] if result.findings else [last.finding],
+        notes=[*notes, *shrinker.notes, *_tell(summary)],
+        interrupted=interrupted,
+        origin=Origin(source=str(file), timeout=case.limits.timeout, memory=case.limits.memory),
+        shrink=summary,
+    )
+
+
+def _destination(output: Path) -> tuple[Path, str]:
+    """The workload file, and where its other files go, from beside it. Nothing is overwritten."""
+    named = output.suffix == ".toml"
+    folder = output.with_suffix(".files") if named else output
+    for path in dict.fromkeys((output, folder)):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise UsageError(f"{path} already exists", "Remove it, or give another --output.")
+    return (output, f"{folder.name}/") if named else (output / "workload.toml", "")
+
+
+def _cause(
+    follower: Follower, workload: Workload, lane: Lane, first: Sighting | None
+) -> tuple[Lane, Sighting] | None:
+    """A checked lane that names the dispatch behind a symptom, and shows it every time."""
+    symptom = first.finding if first else None
+    placed = symptom and (symptom.kind not in _SYMPTOMS or in_compiler(symptom))
+    if placed or lane.sanitizer != "plain" or lane.target_backend != "llvm-cpu" or lane.runtime:
+        return None
+    for sanitizer, kind in (("tsan", "race"), ("asan", "out-of-bounds")):
+        checked = msgspec.structs.replace(lane, sanitizer=sanitizer, chaos=False)
+        with suppress(CannotTest, UsageError):
+            seen = follower.find(workload, checked, 1, _FIRST_SECONDS)
+            if seen and seen.finding.kind == kind and seen.finding.site == "kernel":
+                return checked, seen
+    return None
+
+
+def _write(workload: Workload, file: Path, prefix: str) -> WorkloadFile:
+    """The parameter files stay where they are, as they may be very large."""
+    parameters: dict[str, list[str]] = {}
+    for scope, path in workload.parameters:
+        parameters.setdefault(scope, []).append(str(path))
+    described = saving.describe(workload, saving.Folder(file.parent, prefix), parameters)
+    file.write_text(saving.render(described), encoding="utf-8")
+    return described
+
+
+def _measure(follower: Follower, file: Path, lane: Lane, last: Sighting) -> LaneResult:
+    """On fresh seeds, and of the file as it was written."""
+    trials = max(_LAST_TRIALS, _WAITS_MEASURED * last.result.trials)
+    return follower.measure(load.load(file), lane, trials, _LAST_SECONDS)
+
+
+def _flags(workload: Workload) -> int:
+    return len(workload.compile_flags) + len(workload.cpu_flags) + len(workload.run_flags)
+
+
+def _tell(summary: Shrinking) -> list[str]:
+    pairs = {
+        "calls": summary.calls,
+        "dispatches": summary.dispatches,
+        "flags": summary.flags,
+        "bytes of program": summary.program_bytes,
+    }
+    cuts = [
+        f"{a:,} to {b:,} {what}" for what, (a, b) in pairs.items() if a and b is not None and b < a
+    ]
+    return [
+        f"It went from {', '.join(cuts)}." if cuts else "Nothing could be cut.",
+        f"It still fails in {summary.failures:,} of {count(summary.trials, 'trial')}: "
+        f"{percent(summary.rate_low)} to {percent(summary.rate_high)} at 95%.",
+        f"Wrote {summary.file}. To see it fail: {summary.command}",
+    ]

@@ -1,0 +1,214 @@
+"""The cuts that `shrink` tries. It always holds the smallest case that was seen to fail."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ireeharness.commands.shrink import isolate
+from ireeharness.commands.shrink.cuts import reductions
+from ireeharness.commands.shrink.reduce import Reducer
+from ireeharness.compiler.ir import flow
+from ireeharness.errors import CannotTest, UsageError
+from ireeharness.host import releases
+from ireeharness.host.machine import cores
+from ireeharness.progress import activity
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Lane
+from ireeharness.trials.baseline import expecting, without_expected
+from ireeharness.trials.sameness import in_compiler
+from ireeharness.trials.tracker import Follower, Sighting
+from ireeharness.workload.spec import ResultOf, Workload
+
+Item = TypeVar("Item")
+
+_FEWER_WORKERS = (1, 2, 4, 8, 16, 32)
+_HOW_WRONG = ("first_index", "count", "largest_error")
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Shrinker:
+    def __init__(
+        self, workload: Workload, lane: Lane, follower: Follower, first: Sighting, deadline: float
+    ) -> None:
+        self.lane, self.sighting = lane, first
+        self.notes: list[str] = []
+        self.dispatches = first.dispatches
+        """In the program, before any was isolated."""
+        self.isolated: str | None = None
+        self._follower, self._deadline = follower, deadline
+        self._reducer: Reducer | None = None
+        self._fingerprint: object = None
+        # Once calls are cut, the expected results would fail for that alone.
+        self._by_expected = first.finding.kind == "wrong-result" and _is_expected(
+            workload, first.finding
+        )
+        self.workload = workload if self._by_expected else without_expected(workload)
+
+    def run(self) -> None:
+        """Raises `OutOfTime`."""
+        findings = self._follower.learn(self.workload, self.lane, self.sighting)
+        if self._by_expected and len({_how_wrong(finding) for finding in findings}) == 1:
+            self._fingerprint = _how_wrong(findings[0])
+        if in_compiler(self.sighting.finding):
+            steps = [self._cut_flags, self._cut_files, self._reduce_program]
+        else:
+            steps = [
+                self._cut_calls,
+                self._cut_lane,
+                self._cut_flags,
+                self._cut_files,
+                self._isolate,
+            ]
+        for step in steps:
+            step()
+
+    def result(self) -> Workload:
+        return self._reducer.with_calls(self.workload) if self._reducer else self.workload
+
+    def _try(self, workload: Workload, lane: Lane | None = None) -> bool:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        seen = self._follower.sees(workload, lane or self.lane)
+        if seen and self._fingerprint in (None, _how_wrong(seen.finding)):
+            self.workload, self.lane, self.sighting = workload, lane or self.lane, seen
+            return True
+        return False
+
+    def _cut(
+        self, what: str, items: Sequence[Item], make: Callable[[list[Item]], Workload | None]
+    ) -> None:
+        def still_fails(kept: list[Item]) -> bool:
+            return (workload := make(kept)) is not None and self._try(workload)
+
+        with activity(f"Cutting the {what}") as update:
+            for kept in reductions(items, still_fails):
+                update(f"Cutting the {what}: {len(kept)} left")
+
+    def _cut_calls(self) -> None:
+        whole = replace(self.workload, stop_below=None)
+        last = self.sighting.finding.call
+        if last is not None and last + 1 < len(whole.calls):
+            self._try(replace(whole, calls=whole.calls[: last + 1]))
+        if self._by_expected and not (self.sighting.stateless or self._fingerprint):
+            return  # with other state, another wrong result would pass for this one
+        whole = replace(self.workload, stop_below=None)
+        self._cut("calls", range(len(whole.calls)), lambda kept: _with_calls(whole, kept))
+
+    def _cut_lane(self) -> None:
+        if self.lane.chaos:
+            self._try(self.workload, msgspec.structs.replace(self.lane, chaos=False))
+        if self.lane.hal_driver != "local-task" or self.lane.chaos:
+            return
+        with activity("Cutting the workers"):
+            for workers in _FEWER_WORKERS:
+                if workers >= (self.lane.workers or cores() + 1):
+                    break
+                if self._try(self.workload, msgspec.structs.replace(self.lane, workers=workers)):
+                    break
+
+    def _cut_flags(self) -> None:
+        self._cut_fields("flags", ("compile_flags", "cpu_flags", "run_flags"))
+        if self.workload.keep_heap:
+            self._try(replace(self.workload, keep_heap=False))
+
+    def _cut_files(self) -> None:
+        self._cut_fields("files", ("companions", "parameters"))
+
+    def _cut_fields(self, what: str, fields: Sequence[str]) -> None:
+        whole = self.workload
+
+        def make(kept: list[tuple[str, object]]) -> Workload:
+            chosen = {name: tuple(item for of, item in kept if of == name) for name in fields}
+            return replace(whole, **chosen)  # type: ignore[arg-type]
+
+        self._cut(what, [(name, item) for name in fields for item in getattr(whole, name)], make)
+
+    def _reduce_program(self) -> None:
+        def accept(program: Path) -> bool:
+            accepted = self._try(replace(self.workload, program=program))
+            self._reducer = reducer if accepted else self._reducer
+            return accepted
+
+        try:
+            reducer = Reducer(releases.get(self.lane.iree), accept)
+            with activity("Reducing the program"):
+                reducer.reduce(self.workload.program)
+        except CannotTest as error:
+            self.notes.append(f"The program could not be reduced further. {error.cause}")
+
+    def _isolate(self) -> None:
+        finding = self.sighting.finding
+        if self.sighting.dispatches == 1 and len(self.workload.calls) == 1:
+            self.isolated = finding.dispatch
+            return
+        if not (self._by_expected or finding.site == "kernel"):
+            self.notes.append("No dispatch was isolated, as the failure was not seen in a kernel.")
+            return
+        try:
+            with activity("Isolating the dispatch"):
+                program = isolate.lower(self.workload, self.lane, self._follower.limits)
+                self.dispatches = self.dispatches or program.dispatches
+                if not self._isolate_from(program):
+                    self.notes.append("No dispatch fails in that way by itself.")
+        except (CannotTest, UsageError) as error:
+            self.notes.append(f"No dispatch was isolated. {error}")
+
+    def _isolate_from(self, program: flow.Program) -> bool:
+        whole, limits = self.workload, self._follower.limits
+        named = [one for one in program.launches if one.name == self.sighting.finding.dispatch]
+        if not (suspects := named or list(program.launches)):
+            return False
+        other = "local-task" if self.lane.target_backend == "vmvx" else "vmvx"
+        if self._by_expected:
+            expecting(
+                whole, other, self.lane, limits
+            )  # it can judge only if it gets the whole right
+        recorder = isolate.Recorder(whole, self.lane, limits, program, suspects)
+        for launch in suspects:
+            for inputs in recorder.inputs(launch):
+                alone = isolate.alone(whole, program, launch, inputs)
+                if self._try_alone(alone, other if self._by_expected else None):
+                    self.isolated = launch.name
+                    return True
+        return False
+
+    def _try_alone(self, alone: Workload, judge: str | None) -> bool:
+        """By itself, the dispatch may get another name, and a wrong result is one of its own."""
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        try:
+            alone = expecting(alone, judge, self.lane, self._follower.limits)
+        except (CannotTest, UsageError):
+            return False
+        if seen := self._follower.sees(alone, self.lane, like=self.sighting.finding):
+            self._follower.expect(seen.finding)
+            self.workload, self.sighting = alone, seen
+            if judge:
+                self.notes.append(f"The dispatch's expected results are those that {judge} gives.")
+        return seen is not None
+
+
+def _is_expected(workload: Workload, finding: Finding) -> bool:
+    """Whether a wrong result differs from the expected one, rather than from other trials."""
+    return any(call.expected for call in workload.calls) and "other trials" not in finding.message
+
+
+def _how_wrong(finding: Finding) -> tuple[object, ...]:
+    return tuple(finding.details.get(name) for name in _HOW_WRONG)
+
+
+def _with_calls(workload: Workload, kept: list[int]) -> Workload | None:
+    """`None` if there would be no call, or one would lack an input."""
+    places = {old: new for new, old in enumerate(kept)}
+    calls = [workload.calls[index] for index in kept]
+    needed = {given.call for call in calls for given in call.inputs if isinstance(given, ResultOf)}
+    if not calls or not needed <= places.keys():
+        return None
+    return replace(workload, calls=tuple(call.renumbered(places) for call in calls))

@@ -1,0 +1,74 @@
+"""What makes trials belong together, so that they may be resumed and added up."""
+
+import hashlib
+
+import msgspec
+import numpy as np
+
+from ireeharness.errors import UsageError
+from ireeharness.host import cache, releases
+from ireeharness.results.lane import Lane
+from ireeharness.trials import seeds as seed_sets
+from ireeharness.workload.spec import Call, Input, Workload
+from ireeharness.workload.values import NULL, Value
+
+VERSION = 1
+"""Of journals, and of what a seed stands for. A change to either must raise it."""
+
+MOST_TRIALS = 10**9
+"""Each `--seed` has this many to itself: the trials of seed 7 begin at 7,000,000,000."""
+
+
+class Campaign(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    id: str
+    """Stands for the workload's contents, the lane and the seed. The same on every machine."""
+    workload: str
+    lane: Lane
+    shard: tuple[int, int] = (1, 1)
+    arguments: tuple[str, ...] | None = None
+    """What names the workload and the lane on the command line."""
+
+
+def identify(workload: Workload, lane: Lane, seed: int) -> str:
+    distinct = {id(call): call for call in workload.calls}
+    calls = {key: _call_key(call) for key, call in distinct.items()}
+    return cache.key(
+        [workload.program, *workload.companions, *workload.parameters],
+        [calls[id(call)] for call in workload.calls],
+        [workload.compile_flags, workload.cpu_flags, workload.run_flags, workload.arguments],
+        [workload.tolerance, workload.stop_below],
+        pinned(lane),
+        seed,
+    )
+
+
+def pinned(lane: Lane) -> Lane:
+    """The lane as another machine must run it, whichever release is installed there."""
+    return msgspec.structs.replace(lane, iree=releases.get(lane.iree).version)
+
+
+def seeds_of(seed: int, trials: int | None, shard: tuple[int, int]) -> range:
+    index, shards = shard
+    total = MOST_TRIALS if trials is None else trials
+    if not 1 <= total <= MOST_TRIALS:
+        raise UsageError(f"A campaign has from 1 to {MOST_TRIALS:,} trials", "Change --trials.")
+    if not 1 <= index <= shards:
+        raise UsageError(f"There is no shard {index}/{shards}", "Shards count from 1/N to N/N.")
+    if shards > total:
+        raise UsageError(f"{total:,} trials are too few for {shards:,} shards", "Raise --trials.")
+    return seed_sets.shard(range(seed * MOST_TRIALS, seed * MOST_TRIALS + total), index, shards)
+
+
+def _call_key(call: Call) -> str:
+    given = [_value_key(value) for value in call.inputs]
+    return cache.key(call.function, call.role, given, [_value_key(v) for v in call.expected])
+
+
+def _value_key(value: Input | None) -> str:
+    if not isinstance(value, Value):
+        return repr(value)
+    if value is NULL or value.is_splat:
+        return value.spell()
+    data = np.ascontiguousarray(value.array).reshape(-1).view("u1")
+    return f"{value.type} {hashlib.sha256(data.data).hexdigest()}"

@@ -1,0 +1,57 @@
+"""From a campaign's tally to its report."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from ireeharness.commands.stress.campaign import Campaign
+from ireeharness.results.finding import Finding
+from ireeharness.results.report import LaneResult, Report, StressSummary
+from ireeharness.trials import statistics
+from ireeharness.trials.sample import result_of
+from ireeharness.trials.tally import Tally
+
+_ONCE_IN_A_PROCESS = ("start-up", "opening the device", "teardown")
+
+
+class Summary(StressSummary, kw_only=True):
+    """With what `merge` needs, where the report is of one shard or one whole campaign."""
+
+    campaign: Campaign | None = None
+    tally: Tally | None = None
+
+
+def report_of(
+    command: str, campaign: Campaign, tally: Tally, seconds: float, blank: LaneResult
+) -> Report:
+    lane = replace(result_of(tally, blank), seconds=seconds)
+    low, high = statistics.interval(tally.failures, tally.trials)
+    summary = Summary(
+        trials=tally.trials,
+        failures=tally.failures,
+        rate_low=low,
+        rate_high=high,
+        seconds=seconds,
+        steps_to_failure=tally.steps / tally.failures if tally.failures and tally.steps else None,
+        seeds=list(tally.seeds),
+        campaign=campaign,
+        tally=replace(tally, example=None, skipped=None),
+    )
+    if tally.failures and campaign.arguments is not None:
+        finding = lane.findings[0]
+        own = ["--trial", str(finding.seed), *["--fresh"] * needs_fresh_process(finding)]
+        summary.retry_command = shlex.join(["ireeharness", "stress", *own, *campaign.arguments])
+    return Report(command=command, workload=campaign.workload, lanes=[lane], stress=summary)
+
+
+def needs_fresh_process(finding: Finding) -> bool:
+    return finding.step in _ONCE_IN_A_PROCESS
+
+
+def so_far(tally: Tally) -> str:
+    low, high = statistics.interval(tally.failures, tally.trials)
+    if not tally.failures:
+        return f"{tally.trials:,} trials, none failed: below {high:.3%} at 95%"
+    rate = f"{tally.failures / tally.trials:.3%} ({low:.3%} to {high:.3%})"
+    steps = f", every {tally.steps / tally.failures:,.1f} steps" if tally.steps else ""
+    return f"{tally.failures:,} of {tally.trials:,} trials failed: {rate}{steps}"

@@ -1,0 +1,134 @@
+"""`triage`: the experiments that IREE's maintainers ask for, and the verdict."""
+
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from ireeharness.commands.triage import advice, first_dispatch, variations
+from ireeharness.commands.triage.controls import Controls
+from ireeharness.commands.triage.discovery import Discovery
+from ireeharness.commands.triage.evidence import Experiment, Facts
+from ireeharness.commands.triage.investigation import Lab, Symptom
+from ireeharness.commands.triage.rules import Decision, decide
+from ireeharness.diagnostics.frames import significant, site_of
+from ireeharness.engines.select import resolve
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Lane, Limits, Sanitizer
+from ireeharness.results.report import Report, Verdict
+from ireeharness.trials.names import name_frames
+from ireeharness.trials.statistics import rate_below, trials_to_clear
+from ireeharness.workload.spec import Workload
+
+DEFAULT_BUDGET = 600.0
+
+_NAMING_SECONDS = 20.0
+_NO_SANITIZED_RUNTIME = (
+    "The scheduler's own memory: that needs a --runtime built with TSan or ASan."
+)
+
+
+def triage(
+    workload: Workload,
+    lane: Lane | None = None,
+    limits: Limits | None = None,
+    *,
+    budget: float = DEFAULT_BUDGET,
+    runtimes: Mapping[Sanitizer, str] | None = None,
+    seed: int = 0,
+) -> Report:
+    """Says which layer is at fault, in at most about `budget` seconds.
+
+    `lane` is where the user saw the fault. The report has no verdict if that lane cannot run.
+    """
+    lane = lane or Lane()
+    # The engine stays the user's choice, since other releases and runtimes may need another.
+    engine = lane.engine if workload.arguments is None else "program"
+    lane = replace(resolve(workload, lane), engine=engine)
+    lab = Lab(workload, limits or Limits(), time.monotonic() + budget, seed, runtimes or {}, lane)
+    if lane.hal_driver.startswith("local-"):
+        lane = variations.on_driver(lane, lane.hal_driver, lane.target_backend)
+    report = Report(command="triage", workload=workload.name, lanes=lab.lanes)
+    discovery = Discovery(lab, lane)
+    try:
+        if symptom := discovery.search():
+            report.verdict = _unplaced(symptom.finding, "It was interrupted.", "Run it to its end.")
+            _place(lab, report, symptom, discovery)
+        elif lab.lanes[0].status != "skip":
+            report.verdict = _nothing(discovery)
+    except KeyboardInterrupt:
+        report.interrupted = True
+    report.notes = list(dict.fromkeys(lab.notes))
+    if report.verdict:
+        report.verdict.evidence = lab.evidence
+        report.verdict.not_checked = _not_checked(lab)
+    return report
+
+
+def _place(lab: Lab, report: Report, symptom: Symptom, discovery: Discovery) -> None:
+    """Keeps the report's verdict up to date, so that Ctrl-C loses only what is yet to come."""
+    if discovery.tie and symptom.finding.kind == "wrong-result":
+        report.verdict = _unplaced(
+            symptom.finding,
+            "The backends disagree, and nothing here says which is right.",
+            "Give the correct result with --expected-output.",
+        )
+        return
+    controls = Controls(lab, symptom, discovery.looks)
+    facts = Facts(symptom.finding, symptom.lane, controls.observations)
+    while isinstance(decision := decide(facts), Experiment):
+        controls.observe(decision)
+    verdict = report.verdict = _verdict(decision)
+    assert verdict.kind is not None
+    verdict.next_step = advice.next_step(lab, facts, verdict.layer)
+    if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
+        verdict.dispatch, verdict.source = first_dispatch.find(lab, controls)
+    verdict.workaround = advice.workaround(lab, controls, verdict.layer, verdict.kind)
+    if lab.seconds_left:
+        limits = replace(
+            lab.limits, deadline=time.monotonic() + min(lab.seconds_left, _NAMING_SECONDS)
+        )
+        name_frames(symptom.outcome, limits, lambda: trials_to_clear(controls.rate))
+
+
+def _verdict(decision: Decision) -> Verdict:
+    rule, cause = decision.rule, decision.cause
+    frames = [frame for stack in cause.stacks[:2] for frame in significant(stack.frames)]
+    named = (frame.function for frame in frames if site_of([frame]) == cause.site)
+    return Verdict(
+        layer=rule.layer,
+        kind=rule.kind or cause.kind,
+        summary=rule.because.format(function=next(named, None) or "a function without a name"),
+        signature=cause.signature,
+        dispatch=cause.dispatch,
+        source=cause.source,
+    )
+
+
+def _unplaced(finding: Finding, summary: str, next_step: str) -> Verdict:
+    return Verdict(
+        layer="undetermined",
+        kind=finding.kind,
+        summary=summary,
+        signature=finding.signature,
+        dispatch=finding.dispatch,
+        source=finding.source,
+        next_step=next_step,
+    )
+
+
+def _nothing(discovery: Discovery) -> Verdict:
+    trials = max(1, discovery.clean_trials)
+    return Verdict(
+        layer="none",
+        summary="No experiment that ran showed a fault.",
+        failure_rate_below=rate_below(trials),
+        next_step="For a rarer fault, use `ireeharness stress --trials N`.",
+    )
+
+
+def _not_checked(lab: Lab) -> list[str]:
+    skipped = [f"{e.experiment}: {e.detail}" for e in lab.evidence if e.status == "skip"]
+    never_ran = any(finding.site == "compiler" for finding in lab.lanes[0].findings)
+    covered = any("runtime" in lane.checked for lane in lab.lanes)
+    return skipped + ([] if never_ran or covered else [_NO_SANITIZED_RUNTIME])

@@ -1,0 +1,151 @@
+"""What each experiment changes about a workload and a lane."""
+
+from collections.abc import Mapping
+from dataclasses import replace as replace_fields
+
+from msgspec.structs import replace
+
+from ireeharness.commands.triage.evidence import Experiment as X
+from ireeharness.compiler.flags import name_of, override
+from ireeharness.errors import CannotTest
+from ireeharness.host import releases
+from ireeharness.results.lane import Lane, Sanitizer
+from ireeharness.workload import vmfb
+from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
+from ireeharness.workload.values import Value
+
+# As large as a main thread's, which is what local-sync runs kernels on.
+LARGE_STACK = f"--task_worker_stack_size={8 << 20}"
+
+COMPILE_FLAGS = {
+    X.DEBUG_PARTITIONING: "--iree-stream-partitioning-favor=debug",
+    X.DIRECT_COMMANDS: "--iree-hal-indirect-command-buffers=false",
+    X.GENERIC_CPU: "--iree-llvmcpu-target-cpu=generic",
+    X.NO_MICROKERNELS: "--iree-llvmcpu-enable-ukernels=none",
+}
+
+SANITIZER_LANES: dict[X, tuple[Sanitizer, str]] = {
+    X.ASAN_SYNC: ("asan", "local-sync"),
+    X.TSAN_SYNC: ("tsan", "local-sync"),
+    X.ASAN_TASK: ("asan", "local-task"),
+    X.TSAN_TASK: ("tsan", "local-task"),
+}
+
+# A runtime further off than this hardly ever loads the module.
+_NEIGHBOURS = (1, -1, 2, -2)
+
+
+class NotApplicable(Exception):
+    """The experiment would change nothing, so it is not worth a mention."""
+
+
+def on_driver(lane: Lane, driver: str, backend: str) -> Lane:
+    """Spells each combination in one way, so that equal lanes compare equal."""
+    if backend == "vmvx" and driver == "local-task":
+        return replace(lane, driver="vmvx", backend=backend)
+    workers = lane.workers if driver == "local-task" else None
+    return replace(lane, driver=driver, backend=backend, workers=workers)
+
+
+def lanes(
+    experiment: X, workload: Workload, lane: Lane, runtimes: Mapping[Sanitizer, str]
+) -> list[Lane]:
+    """The lanes to try, until one passes. Raises `CannotTest` with the reason if there is none."""
+    if workload.arguments is not None:
+        raise NotApplicable  # an executable has all of this built in
+    cpu = lane.hal_driver.startswith("local-")
+    backend = lane.target_backend if cpu else "llvm-cpu"
+    driver = lane.hal_driver if cpu else "local-task"
+    if experiment in (X.SYNC, X.TASK):
+        return [on_driver(lane, experiment.value, backend)]
+    if experiment in SANITIZER_LANES:
+        sanitizer, driver = SANITIZER_LANES[experiment]
+        checked = replace(lane, sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
+        if lane.launcher and not checked.runtime:
+            raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")
+        engine = lane.engine if checked.runtime == lane.runtime else None
+        return [on_driver(replace(checked, engine=engine), driver, "llvm-cpu")]
+    if experiment in (X.ONE_WORKER, X.LARGE_STACK, X.BARE_SCHEDULER):
+        return [_scheduler_variation(experiment, lane)]
+    if experiment is X.OTHER_RUNTIME:
+        return _other_runtimes(lane)
+    if experiment in (X.SEPARATE_BUFFERS, X.ONE_MODULE):
+        return [lane]
+    if experiment in (X.NATIVE, X.VMVX):
+        return [on_driver(lane, driver, experiment.value)]
+    if workload.program.suffix == ".vmfb":
+        raise CannotTest("It needs the module's MLIR source")
+    if experiment is X.OTHER_RELEASE:
+        return [_other_release(lane)]
+    return [_with_flag(experiment, lane)]
+
+
+def _scheduler_variation(experiment: X, lane: Lane) -> Lane:
+    if lane.hal_driver != "local-task":
+        raise NotApplicable
+    if experiment is not X.LARGE_STACK:
+        lane = replace(lane, workers=1)
+    if experiment is not X.ONE_WORKER:
+        lane = replace(lane, run_flags=tuple(override(lane.run_flags, [LARGE_STACK])))
+    return on_driver(lane, "local-task", "vmvx") if experiment is X.BARE_SCHEDULER else lane
+
+
+def _with_flag(experiment: X, lane: Lane) -> Lane:
+    flag = COMPILE_FLAGS[experiment]
+    if "llvmcpu" in flag and lane.target_backend != "llvm-cpu":
+        raise NotApplicable
+    flags = override(lane.compile_flags, [flag])
+    if experiment is X.GENERIC_CPU:
+        flags = [f for f in flags if name_of(f) != "iree-llvmcpu-target-cpu-features"]
+    return replace(lane, compile_flags=tuple(flags))
+
+
+def _other_runtimes(lane: Lane) -> list[Lane]:
+    if lane.launcher:
+        raise CannotTest("The releases' runtimes do not run under this launcher")
+    own = releases.get(lane.iree_runtime or lane.iree).version
+    known = sorted({*releases.KNOWN, own}, key=releases.order)
+    places = [known.index(own) + step for step in ((0, 1, -1) if lane.runtime else _NEIGHBOURS)]
+    stock = replace(lane, runtime=None, engine=None if lane.runtime else lane.engine)
+    return [replace(stock, iree_runtime=known[i]) for i in places if 0 <= i < len(known)]
+
+
+def _other_release(lane: Lane) -> Lane:
+    """The installed release, which costs no download, or else the one before it."""
+    if lane.launcher:
+        raise CannotTest("The releases' runtimes do not run under this launcher")
+    own, installed = releases.get(lane.iree).version, releases.installed_version()
+    earlier = [v for v in releases.KNOWN if releases.order(v) < releases.order(own)]
+    other = installed if own != installed or not earlier else earlier[-1]
+    return replace(lane, iree=other, iree_runtime=None, runtime=None, engine=None)
+
+
+def with_separate_buffers(workload: Workload) -> Workload:
+    def separate(call: Call) -> Call:
+        inputs = list(call.inputs)
+        for position, given in enumerate(inputs):
+            if isinstance(given, SameAs) and isinstance(inputs[given.argument], Value):
+                inputs[position] = inputs[given.argument]
+        return replace_fields(call, inputs=tuple(inputs))
+
+    if not any(isinstance(given, SameAs) for call in workload.calls for given in call.inputs):
+        raise NotApplicable
+    calls = tuple(map(separate, workload.calls))
+    if any(isinstance(given, SameAs) for call in calls for given in call.inputs):
+        raise CannotTest("The shared buffer is an earlier call's result, which cannot be copied")
+    return replace_fields(workload, calls=calls)
+
+
+def without_companions(workload: Workload, modules: tuple[vmfb.Module, ...]) -> Workload:
+    """The main module's calls alone. `modules` are the workload's, compiled."""
+    if not workload.companions:
+        raise NotApplicable
+    others = {module.name for module in modules[:-1]}
+    kept = [i for i, c in enumerate(workload.calls) if c.function.partition(".")[0] not in others]
+    used = {g.call for i in kept for g in workload.calls[i].inputs if isinstance(g, ResultOf)}
+    if not kept or others & set(modules[-1].needs) or not used <= set(kept):
+        raise CannotTest("The main module depends on the other")
+    place = {old: new for new, old in enumerate(kept)}
+    return replace_fields(
+        workload, companions=(), calls=tuple(workload.calls[i].renumbered(place) for i in kept)
+    )

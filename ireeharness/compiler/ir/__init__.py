@@ -1,0 +1,1 @@
+"""Reads and rewrites the MLIR that the compiler prints."""

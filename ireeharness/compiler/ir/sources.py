@@ -1,0 +1,110 @@
+"""Finds the line of the user's JAX or MLIR source behind a dispatch, in the compiler's dump.
+
+A library of kernels has a line for each too, but that is the outermost caller's.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ireeharness.compiler.ir import dump
+
+_STDIN = "<stdin>"
+
+_ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)$")
+_LOCATION = re.compile(r" loc\((#loc\d*)\)$")
+_PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)":(\d+)')
+_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
+_KERNEL = re.compile(r'func\.func @"?([^\s"(]+)"?\((.*)')
+_DISPATCH = re.compile(r'stream\.cmd\.dispatch @[^\s:]+::@"?([^\s"\[(]+)')
+_BINDING = re.compile(r"(%\w+): !stream\.binding")
+_VIEW = re.compile(r"(%\w+) = (?:stream\.binding\.subspan|\w+\.dispatch\.tensor\.load) (%\w+)")
+# The operations that take an address from data, with the tensor that they index.
+_INDEXING = re.compile(
+    r"tensor\.extract (%\w+)\[[^\]]|\.gather\b.*?ins\((%\w+)|\.scatter\b.*outs\((%\w+)"
+)
+_LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\](?!ireeharness[/\\])")
+
+
+@dataclass
+class _Kernel:
+    location: str | None = None
+    indexing: list[tuple[int | None, str]] = field(default_factory=list)
+    """Pairs of a binding and the location of an operation that indexes it."""
+    uses: list[str] = field(default_factory=list)
+
+
+class Sources:
+    def __init__(self, lines: Iterable[str], program: Path) -> None:
+        """`program` is what the compiler read from its standard input."""
+        self._program = program
+        self._aliases: dict[str, str] = {}
+        self._kernels: dict[str, _Kernel] = {}
+        self._read(iter(lines))
+
+    def line_of(self, dispatch: str, binding: int | None = None) -> str | None:
+        """That of the gather or scatter in a fused dispatch, on `binding` if one is given."""
+        kernel = self._kernels.get(dispatch, _Kernel())
+        suspects = [at for index, at in kernel.indexing if binding in (None, index)]
+        return next(filter(None, map(self._resolve, [*suspects, kernel.location])), None)
+
+    def other_lines(self, dispatch: str) -> list[str]:
+        """Equal dispatches share one kernel, so a fault in it may be that of any of these."""
+        kernel = self._kernels.get(dispatch, _Kernel())
+        lines = dict.fromkeys(filter(None, map(self._resolve, kernel.uses)))
+        return [line for line in lines if line != self._resolve(kernel.location)]
+
+    def spell(self, source: str) -> str:
+        """`file:line`, with the program's path where the compiler did not know it."""
+        return f"{self._program}{source[len(_STDIN) :]}" if source.startswith(_STDIN) else source
+
+    def _read(self, lines: Iterator[str]) -> None:
+        kernel, bindings = _Kernel(), dict[str, int]()
+        # An operation with a region has its location after the closing brace.
+        pending: dict[int, tuple[str, _Kernel, int | None]] = {}
+        for line in lines:
+            text, depth = line.strip(), dump.indent(line)
+            if alias := _ALIAS.match(text):
+                self._aliases[alias[1]] = alias[2]
+            elif start := _KERNEL.match(text):
+                kernel = self._kernels.setdefault(start[1], _Kernel())
+                bindings = {name: i for i, name in enumerate(_BINDING.findall(start[2]))}
+                pending[depth] = ("kernel", kernel, None)
+            elif (view := _VIEW.match(text)) and view[2] in bindings:
+                bindings[view[1]] = bindings[view[2]]
+            elif indexing := _INDEXING.search(text):
+                tensor = indexing[indexing.lastindex or 0]
+                pending[depth] = ("indexing", kernel, bindings.get(tensor))
+            elif use := _DISPATCH.match(text):
+                pending[depth] = ("use", self._kernels.get(use[1], _Kernel()), None)
+            if depth in pending and not text.startswith("^") and (at := _LOCATION.search(text)):
+                role, owner, binding = pending.pop(depth)
+                if role == "kernel":
+                    owner.location = at[1]
+                elif role == "use":
+                    owner.uses.append(at[1])
+                else:
+                    owner.indexing.append((binding, at[1]))
+
+    def _resolve(self, location: str | None) -> str | None:
+        """The innermost frame that is the user's own, rather than an installed library's."""
+        frames = list(self._frames(location or "", set()))
+        own = [frame for frame in frames if not _LIBRARY.search(frame)] or frames
+        return self.spell(own[0]) if own else None
+
+    def _frames(self, location: str, seen: set[str]) -> Iterator[str]:
+        """Callees come before their callers."""
+        for alias, path, line in _PART.findall(location):
+            if alias and alias not in seen:
+                seen.add(alias)
+                yield from self._frames(self._aliases.get(alias, ""), seen)
+            elif path and int(line):
+                yield f"{_unescape(path)}:{line}"
+
+
+def _unescape(text: str) -> str:
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1]
+
+    return _ESCAPE.sub(byte, text.encode()).decode(errors="replace")

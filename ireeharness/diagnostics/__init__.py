@@ -1,0 +1,1 @@
+"""Turns what was seen of a fault into a finding: stacks, symbols, statuses, other tools' logs."""

@@ -1,0 +1,173 @@
+"""Puts the probe into one child process, and reads what it saw there."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ireeharness import locations
+from ireeharness.compiler.ir import barriers, dump
+from ireeharness.compiler.ir.sources import Sources
+from ireeharness.compiler.probe_plan import ProbePlan
+from ireeharness.engines.probe import faults, reports
+from ireeharness.engines.probe.record import Record, Seen
+from ireeharness.results.finding import Finding, Frame
+from ireeharness.results.lane import Lane
+from ireeharness.results.report import Checked, Span
+from ireeharness.results.signature import merge
+from ireeharness.toolchain import sanitizers
+
+_NOTES = {
+    Seen.UNKNOWN_ABI: "Some kernels went unwatched: the probe knows only versions 5 and 6 of "
+    "IREE's library ABI.",
+    Seen.OUT_OF_ROOM: "Some kernels went unwatched: the probe ran out of room for them.",
+    Seen.ORDER_UNCHECKED: "The order of dispatches was not checked against the program's barriers, "
+    "which are unknown for a prebuilt module and for some programs with dynamic shapes.",
+    Seen.NEIGHBOURS_UNCHECKED: "In a dispatch that binds over 1 GiB or calls a plugin, an overrun "
+    "from one of its bindings into another is not seen.",
+    Seen.IMPORTS: "The kernels call a plugin, whose accesses are not seen.",
+}
+_NO_KERNELS = "No instrumented kernel ran, so none was checked."
+
+
+class Attachment:
+    def __init__(self, plan: ProbePlan, lane: Lane, compiled_folder: Path, workdir: Path) -> None:
+        self._planned, self._compiled_folder = plan, compiled_folder
+        self._program = lane.engine == "program"
+        self._raced: set[str | None] = set()
+        record = workdir / "probe.record"
+        self._record = Record(record)
+
+        self.preload = [*plan.preload, locations.library("probe")]
+        checks = (
+            ["contract"] if lane.chaos or (plan.sanitizer != "plain" and not self._program) else []
+        )
+        stock_tsan = (plan.kernels, plan.sanitizer) == ("stock", "tsan")
+        shimmed = stock_tsan and not plan.own_runtime
+        if shimmed:
+            self.preload.append(locations.library("probe_tsan"))
+        if plan.kernels == "probed" or shimmed:
+            checks += ["bounds", "neighbours" if plan.sanitizer == "asan" else "races"]
+        if plan.finds_leaks and not self._program:
+            checks.append("leaks")
+        self._watches = "bounds" in checks
+
+        self.environment = sanitizers.environment(
+            plan.sanitizer, leaks=plan.finds_leaks, leaks_at_exit=self._program
+        ) | {"IREEHARNESS_PROBE_RECORD": str(record), "IREEHARNESS_PROBE_CHECKS": ",".join(checks)}
+        if plan.sanitizer != "plain" and not self._program:
+            declared = plan.sanitizer if plan.own_runtime else "none"
+            self.environment["IREEHARNESS_PROBE_DECLARE"] = declared
+        if checks and plan.dumps and (schedule := _schedule(compiled_folder)):
+            (workdir / "probe.schedule").write_text(schedule)
+            self.environment["IREEHARNESS_PROBE_SCHEDULE"] = str(workdir / "probe.schedule")
+
+    @property
+    def _plan(self) -> ProbePlan:
+        """A program's runtime runs sanitized kernels only if it is sanitized itself."""
+        sanitized = self._program and self._planned.sanitizer != "plain"
+        if sanitized and Seen.SANITIZED in self._record.seen and self.progress():
+            return dataclasses.replace(self._planned, kernels="stock", own_runtime=True)
+        return self._planned
+
+    def progress(self) -> int:
+        """Rises with each workgroup that starts."""
+        return self._record.progress()
+
+    def running(self) -> list[Span] | None:
+        """The workgroups in flight. `None` if there may be others that the recorder missed."""
+        seen = self._record.seen
+        if Seen.ATTACHED not in seen or seen & (Seen.UNKNOWN_ABI | Seen.OUT_OF_ROOM):
+            return None
+        return [span for _, span in self._record.spans(most=1) if span.end_ns is None]
+
+    def running_on(self, thread_id: int) -> Span | None:
+        """The workgroup in flight on the thread that the system knows by this number."""
+        latest = self._record.spans(most=1)
+        return next((s for thread, s in latest if thread == thread_id and s.end_ns is None), None)
+
+    def timeline(self) -> list[Span]:
+        """Each worker's last thousand workgroups, in the order that they started."""
+        return sorted((span for _, span in self._record.spans()), key=lambda span: span.start_ns)
+
+    def source_of(self, dispatch: str, binding: int | None = None) -> str | None:
+        """`file:line`. For a prebuilt module that is the line of the outermost caller."""
+        sources = _sources(self._compiled_folder, self._plan.program)
+        if line := sources.line_of(dispatch, binding):
+            return line
+        own = next((k.source for k in self._record.kernels() if k.name == dispatch), None)
+        return sources.spell(own) if own and self._plan.program.suffix != ".vmfb" else own
+
+    def frame_at(self, address: int) -> Frame | None:
+        """Names an address in a kernel, which lies in no file if it is an embedded ELF's."""
+        kernels = [k for k in self._record.kernels() if address in k.image and k.address <= address]
+        kernel = max(kernels, key=lambda kernel: kernel.address, default=None)
+        return Frame(function=kernel.name, source=self.source_of(kernel.name)) if kernel else None
+
+    def findings(self, log: str) -> list[Finding]:
+        """Those that are new since this was last asked. `log` is the child's new output."""
+        found = [faults.describe(fault) for fault in self._record.new_faults()]
+        self._raced |= {f.dispatch for f in found if _is_kernel_race(f)}
+        if self._plan.sanitizer != "plain" and "Sanitizer" in log:
+            reported = reports.read(log, self._record.kernels(), own_program=self._program)
+            # TSan tells again, and only with luck, of the races between kernels that we found.
+            found += [
+                f for f in reported if not _is_kernel_race(f) or f.dispatch not in self._raced
+            ]
+        return [self._with_sources(finding) for finding in merge(found)]
+
+    def _with_sources(self, finding: Finding) -> Finding:
+        if finding.dispatch is None:
+            return finding
+        source = self.source_of(finding.dispatch, finding.binding) or finding.source
+
+        def placed(frame: Frame) -> Frame:
+            if frame.function == finding.dispatch:
+                return replace(frame, source=source)
+            other = frame.function == finding.details.get("other_dispatch") and frame.function
+            return replace(frame, source=self.source_of(other)) if other else frame
+
+        stacks = tuple(replace(s, frames=tuple(map(placed, s.frames))) for s in finding.stacks)
+        details = dict(finding.details)
+        sources = _sources(self._compiled_folder, self._plan.program)
+        if others := sources.other_lines(finding.dispatch):
+            details["same_kernel_at"] = ", ".join(others)
+        return replace(finding, source=source, stacks=stacks, details=details)
+
+    @property
+    def checked(self) -> list[Checked]:
+        return [part for part in self._plan.checked if part != "kernels" or self._saw_kernels()]
+
+    @property
+    def notes(self) -> list[str]:
+        seen = self._record.seen
+        notes = [*self._plan.notes, *(note for flag, note in _NOTES.items() if flag in seen)]
+        missed = "kernels" in self._plan.checked and not self._saw_kernels()
+        return [*notes, _NO_KERNELS] if missed else notes
+
+    def _saw_kernels(self) -> bool:
+        seen = self._record.seen
+        ran = Seen.ACCESSES in seen if self._watches else self.progress() > 0
+        return ran and not seen & (Seen.UNKNOWN_ABI | Seen.OUT_OF_ROOM)
+
+
+def attach(plan: ProbePlan, lane: Lane, compiled_folder: Path, workdir: Path) -> Attachment:
+    """One for each child process. Its files go into `workdir`."""
+    return Attachment(plan, lane, compiled_folder, workdir)
+
+
+@functools.lru_cache(maxsize=8)
+def _schedule(compiled_folder: Path) -> str | None:
+    """Kept, since a lane may start a process for each trial."""
+    schedule = barriers.parse(dump.read(compiled_folder))
+    return schedule.spell() if schedule else None
+
+
+@functools.lru_cache(maxsize=8)
+def _sources(compiled_folder: Path, program: Path) -> Sources:
+    return Sources(dump.read(compiled_folder), program)
+
+
+def _is_kernel_race(finding: Finding) -> bool:
+    return finding.kind == "race" and finding.site == "kernel"

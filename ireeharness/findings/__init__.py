@@ -1,1 +1,0 @@
-"""Turns what was seen of a fault into a finding: its identity, its place and its names."""

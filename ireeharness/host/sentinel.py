@@ -1,0 +1,48 @@
+"""Puts the sentinel (native/sentinel) into a child, and asks it for stacks."""
+
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ireeharness import locations
+from ireeharness.host.child import POLL_SECONDS, Child
+
+# The sentinel waits a quarter of a second for each thread that does not answer.
+_DUMP_SECONDS = 5.0
+
+
+def environment(dump: Path, preload: Sequence[Path] = ()) -> dict[str, str]:
+    """The variables that load `preload`, in that order, and then the sentinel."""
+    return preloading([*preload, locations.library("sentinel")]) | {
+        "IREEHARNESS_SENTINEL": str(dump)
+    }
+
+
+def preloading(libraries: Sequence[Path]) -> dict[str, str]:
+    if sys.platform == "darwin":
+        return _prepend("DYLD_INSERT_LIBRARIES", [str(path) for path in libraries])
+    # LD_PRELOAD is split at spaces and has no quoting. The search path is not.
+    spaced = [path for path in libraries if re.search(r"\s", str(path))]
+    names = [path.name if path in spaced else str(path) for path in libraries]
+    search = _prepend("LD_LIBRARY_PATH", [str(path.parent) for path in spaced]) if spaced else {}
+    return _prepend("LD_PRELOAD", names) | search
+
+
+def _prepend(variable: str, entries: list[str]) -> dict[str, str]:
+    return {variable: ":".join(filter(None, [*entries, os.environ.get(variable)]))}
+
+
+def request_dump(child: Child, dump: Path) -> None:
+    """Has a running child write every thread's stack, and waits for that."""
+    if not dump.exists():  # it has no sentinel
+        return
+    size = dump.stat().st_size
+    child.send_signal(signal.SIGURG)
+    deadline = time.monotonic() + _DUMP_SECONDS
+    while child.wait(POLL_SECONDS) is None and time.monotonic() < deadline:
+        if dump.read_bytes()[size:].endswith(b"\nend\n"):
+            return

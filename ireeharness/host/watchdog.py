@@ -1,0 +1,87 @@
+"""Tells a hang from slow work."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ireeharness.host.child import Stop
+
+# A child that waits for something that will come, such as a page from disk, runs again well within
+# this. One that uses under a hundredth of a core for so long, and gets nowhere, never will.
+IDLE_SECONDS = 4.0
+_IDLE_SHARE = 0.01
+
+# A call that keeps finishing work may be an endless loop or just a long one. We cannot know, so
+# after this many times its patience we give up without calling it a hang.
+_PATIENCES_WHILE_PROGRESSING = 10
+
+
+@dataclass
+class Watchdog:
+    """Decides, from samples of a child, when to stop it and why.
+
+    `timeout`: one call outlasted the user's limit. `idle`: no progress, and no CPU use either.
+    `stuck`: busy for `patience` seconds without progress. These three are hangs.
+    `slow`: still progressing after very long. `budget`: the deadline came. These two are not.
+    """
+
+    patience: float
+    """Counts only the time that the child ran, so a loaded machine does not make hangs."""
+    timeout: float | None = None
+    deadline: float | None = None
+    may_idle: bool = False
+    """Whether the work can go on elsewhere, as on a GPU, while the child sleeps."""
+    is_asleep: Callable[[], bool] = lambda: True
+    """Asked before a hang is declared: a child that is starved uses no CPU either."""
+
+    def __post_init__(self) -> None:
+        self._position: object = None
+        self._progress: object = None
+        self._sampled = (time.monotonic(), 0.0)
+        self._quiet_since = self._sampled
+        self._call_began = self._sampled[0]
+        self._ran_in_call = self._ran_without_progress = 0.0
+
+    @property
+    def seconds_in_call(self) -> float:
+        return self._sampled[0] - self._call_began
+
+    @property
+    def was_progressing(self) -> bool:
+        return self._ran_without_progress < self._ran_in_call / 2
+
+    def check(
+        self, cpu: float, position: object = 0, progress: object = 0, timed: bool = True
+    ) -> Stop | None:
+        """`position` changes with each call, and `progress` whenever work finishes within one.
+
+        `timed` says whether the child is in something that the user's timeout applies to.
+        """
+        now = time.monotonic()
+        elapsed = now - self._sampled[0]
+        ran = elapsed if self.may_idle else max(0.0, min(elapsed, cpu - self._sampled[1]))
+        self._sampled = (now, cpu)
+        self._ran_in_call += ran
+        self._ran_without_progress += ran
+        if position != self._position:
+            self._call_began, self._ran_in_call = now, 0.0
+        if (position, progress) != (self._position, self._progress):
+            self._position, self._progress = position, progress
+            self._quiet_since, self._ran_without_progress = self._sampled, 0.0
+        if self.may_idle or abs(cpu - self._quiet_since[1]) > IDLE_SECONDS * _IDLE_SHARE:
+            self._quiet_since = self._sampled
+        return self._decide(now, timed)
+
+    def _decide(self, now: float, timed: bool) -> Stop | None:
+        if now - self._quiet_since[0] > IDLE_SECONDS:
+            if self.is_asleep():
+                return "idle"
+            self._quiet_since = self._sampled
+        if timed and self.timeout is not None:
+            if self.seconds_in_call > self.timeout:
+                return "timeout"
+        elif self._ran_without_progress > self.patience:
+            return "stuck"
+        elif self._ran_in_call > self.patience * _PATIENCES_WHILE_PROGRESSING:
+            return "slow"
+        return "budget" if self.deadline is not None and now > self.deadline else None

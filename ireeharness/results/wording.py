@@ -1,0 +1,233 @@
+"""The words and figures that every format shares, so that all of them say the same."""
+
+import re
+from typing import NamedTuple
+
+from ireeharness.results.finding import Finding, Frame
+from ireeharness.results.report import (
+    Evidence,
+    LaneResult,
+    Report,
+    Sample,
+    Status,
+    StressSummary,
+    Sweep,
+    Transition,
+    Verdict,
+)
+from ireeharness.results.signature import merge
+from ireeharness.units import count
+
+# What XML forbids, what a terminal obeys, and what reorders the text around it.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+_VERDICTS = {
+    "kernel": "The fault is in the generated kernels",
+    "scheduler": "The fault is in the task scheduler",
+    "runtime": "The fault is in the runtime",
+    "compiler": "The fault is in the compiler",
+    "vmvx": "The fault is in the vmvx backend",
+    "input": "The fault is in the program or its inputs",
+    "undetermined": "There is a fault, but the evidence does not place it",
+    "none": "No fault found",
+}
+_SITES = {
+    "compiler": "the compiler",
+    "kernel": "a generated kernel",
+    "scheduler": "the task scheduler",
+    "runtime": "the runtime",
+    "program": "the program's own code",
+}
+
+
+class Headline(NamedTuple):
+    status: Status
+    text: str
+
+
+class Sighting(NamedTuple):
+    """One fault, and the indices of the lanes that showed it."""
+
+    finding: Finding
+    lanes: list[int]
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, such as `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def percent(rate: float) -> str:
+    return f"{float(f'{100 * rate:.3g}'):f}".rstrip("0").rstrip(".") + "%"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 100:
+        return f"{seconds:,.0f} s"
+    for unit, scale in (("s", 1), ("ms", 1e3), ("µs", 1e6)):
+        if seconds * scale >= 0.9995:
+            return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * 1e9:.0f} ns" if seconds else "0 s"
+
+
+def sightings(report: Report) -> list[Sighting]:
+    """Each fault once, the most specific first."""
+    seen = [{finding.signature for finding in lane.findings} for lane in report.lanes]
+    return [
+        Sighting(finding, [index for index, own in enumerate(seen) if finding.signature in own])
+        for finding in merge(report.all_findings())
+    ]
+
+
+def headline(report: Report) -> Headline:
+    """The outcome in one line. What did not run is never called a pass."""
+    if report.verdict and not (report.interrupted and report.verdict.layer == "none"):
+        layer = report.verdict.layer
+        return Headline("pass" if layer == "none" else "fail", _VERDICTS[layer])
+    if report.bisect and report.bisect.transitions:
+        changes = "; ".join(map(transition_text, report.bisect.transitions))
+        return Headline("fail", f"The outcome changes: {changes}")
+    if report.sweep and report.sweep.first_bad is not None:
+        return Headline("fail", sweep_text(report.sweep))
+    failed = sum(lane.status == "fail" for lane in report.lanes)
+    skipped = sum(lane.status == "skip" for lane in report.lanes)
+    if (faults := len(sightings(report))) or failed:
+        where = f" in {failed} of {count(len(report.lanes), 'lane')}" if failed else ""
+        return Headline("fail", f"{count(faults, 'finding') if faults else 'A failure'}{where}")
+    if report.interrupted:
+        return Headline("skip", "Interrupted, with no finding so far")
+    if report.command == "explain":
+        return Headline("skip", "No report in the log")
+    if report.bisect or report.sweep:
+        return _searched(report)
+    if skipped == len(report.lanes):
+        return Headline("skip", "Nothing could be tested")
+    rest = f"; {skipped} skipped" if skipped else ""
+    return Headline("pass", f"No finding in {count(len(report.lanes) - skipped, 'lane')}{rest}")
+
+
+def _searched(report: Report) -> Headline:
+    samples = [sample for s in (report.bisect, report.sweep) if s for sample in s.samples]
+    statuses = {sample_status(sample) for sample in samples}
+    if "fail" in statuses:
+        return Headline("fail", "It fails, and no point was found where that changes")
+    if "pass" in statuses:
+        return Headline("pass", "No failure at any point that could be tested")
+    return Headline("skip", "Nothing could be tested")
+
+
+def sample_status(sample: Sample) -> Status:
+    if sample.outcome == "pass":
+        return "pass"
+    return "fail" if sample.failures else "skip"
+
+
+def transition_text(change: Transition) -> str:
+    return f"{change.before} in {change.last}, {change.after} from {change.first}"
+
+
+def sweep_text(sweep: Sweep) -> str:
+    if sweep.first_bad is None:
+        return f"No value of {sweep.parameter} was seen to fail"
+    good = "" if sweep.last_good is None else f"passes at {sweep.last_good:,} and "
+    limit = f" ({sweep.limit})" if sweep.limit else ""
+    return f"{sweep.parameter} {good}fails at {sweep.first_bad:,}{limit}"
+
+
+def stress_text(stress: StressSummary) -> str:
+    trials = count(stress.trials, "trial")
+    if not stress.trials:
+        return "No trial finished."
+    if not stress.failures:
+        return f"No failure in {trials}: the rate is below {percent(stress.rate_high)} at 95%."
+    rate = percent(stress.failures / stress.trials)
+    interval = f"{percent(stress.rate_low)} to {percent(stress.rate_high)}"
+    return f"{stress.failures:,} of {trials} failed: {rate} (95% interval: {interval})."
+
+
+def notes(report: Report) -> list[str]:
+    """Each note once. A verdict or a search speaks for its lanes, so theirs are left out."""
+    lanes = [] if report.verdict or report.bisect or report.sweep else report.lanes
+    skips = [f"{lane.label} was skipped: {lane.reason}" for lane in lanes if lane.status == "skip"]
+    own = [note for lane in lanes for note in lane.notes]
+    return list(dict.fromkeys([*skips, *own, *report.notes]))
+
+
+def checked_text(lane: LaneResult) -> str:
+    if lane.status == "skip":
+        return "not run to the end"
+    return f"checked {', '.join(lane.checked)}" if lane.checked else "no memory checks"
+
+
+def kinds_text(lane: LaneResult) -> str:
+    return ", ".join(dict.fromkeys(finding.kind for finding in lane.findings))
+
+
+def failures_text(outcome: LaneResult | Evidence | Sample) -> str:
+    return f"{outcome.failures:,} of {outcome.trials:,}" if outcome.trials else ""
+
+
+def verdict_facts(verdict: Verdict) -> list[tuple[str, str]]:
+    bound = verdict.failure_rate_below
+    return _known(
+        ("Layer", verdict.layer),
+        ("Kind", verdict.kind),
+        ("Dispatch", verdict.dispatch),
+        ("Source", verdict.source),
+        ("Failure rate", bound and f"below {percent(bound)} at 95%"),
+        ("Workaround", verdict.workaround),
+        ("Next step", verdict.next_step),
+    )
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """What is known of a fault, as labels and values."""
+    offset = "" if finding.offset is None else f", byte {finding.offset:,}"
+    return _known(
+        ("Source", finding.source),
+        ("Dispatch", finding.dispatch),
+        ("Workgroups", ", ".join(map(str, finding.workgroups))),
+        ("Binding", None if finding.binding is None else f"{finding.binding}{offset}"),
+        ("Seen in", _SITES.get(finding.site)),
+        ("During", finding.step),
+        ("Thread", finding.thread),
+        ("Signal", finding.signal),
+        ("Address", None if finding.address is None else hex(finding.address)),
+        ("Seed", None if finding.seed is None else str(finding.seed)),
+        ("Times seen", f"{finding.count:,}" if finding.count > 1 else None),
+        ("Log", finding.log),
+    )
+
+
+def _known(*pairs: tuple[str, object]) -> list[tuple[str, str]]:
+    return [(label, str(value)) for label, value in pairs if value]
+
+
+def frame_name(frame: Frame) -> str:
+    if frame.function:
+        return frame.function
+    module = (frame.module or "").rpartition("/")[2]
+    offset = "" if frame.offset is None else hex(frame.offset)
+    return "+".join(filter(None, (module, offset))) or "?"
+
+
+def frame_text(frame: Frame) -> str:
+    return f"{frame_name(frame)} {frame.source}" if frame.source else frame_name(frame)
+
+
+def stacks_text(finding: Finding) -> str:
+    """The stacks at the fault, or all of them if none is singled out."""
+    stacks = [stack for stack in finding.stacks if stack.faulting] or finding.stacks
+    lines = []
+    for stack in stacks:
+        lines.append(f"{stack.title}:")
+        lines += [f"  #{index} {frame_text(frame)}" for index, frame in enumerate(stack.frames)]
+    return "\n".join(lines)
+
+
+def split_source(source: str) -> tuple[str, int | None]:
+    """The file and the line of `file:line`, which may go on with a column."""
+    match = re.fullmatch(r"(.+?):([0-9]{1,9})(?::[0-9]+)?", source)
+    return (match[1], int(match[2]) or None) if match else (source, None)

@@ -1,0 +1,1 @@
+"""Runs a lane's trials, judges their results, counts them, and follows one failure."""

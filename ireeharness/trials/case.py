@@ -1,0 +1,74 @@
+"""A failing case, as `shrink` and `bundle` start from it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from ireeharness.errors import CannotTest, UsageError
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.results.report import LaneResult, Report
+from ireeharness.trials.baseline import XLA, expecting
+from ireeharness.workload.spec import Workload
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Workload
+    lane: Lane = field(default_factory=Lane)
+    limits: Limits = field(default_factory=Limits)
+    seed: int = 0
+    finding: Finding | None = None
+    """The failure to follow, if it is known. Otherwise it is the first that shows."""
+    report: Report | None = None
+    """Where that failure was seen."""
+
+    @classmethod
+    def from_report(
+        cls, workload: Workload, report: Report, limits: Limits | None = None
+    ) -> "Case":
+        """The lane, seed and finding behind the report's verdict, or else its first failure."""
+        result, finding = failure_in(report)
+        assert result.lane is not None
+        limits = limits or Limits()
+        # Its engine was chosen for it, and is chosen again wherever it runs next.
+        engine = result.lane.engine if result.lane.engine in ("tool", "runner") else None
+        lane = msgspec.structs.replace(result.lane, engine=engine)
+        # A wrong result that the fault causes is all that stock tools can show of it.
+        wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
+        effect = finding if finding.kind == "wrong-result" else next(wrong, None)
+        if effect and _needs_reference(workload, effect):
+            workload = _with_reference(workload, report, lane, limits)
+        return cls(workload, lane, limits, finding.seed or 0, finding, report)
+
+    def against(self, reference: str | None) -> "Case":
+        return replace(self, workload=expecting(self.workload, reference, self.lane, self.limits))
+
+
+def failure_in(report: Report) -> tuple[LaneResult, Finding]:
+    seen = [(lane, finding) for lane in report.lanes if lane.lane for finding in lane.findings]
+    if not seen:
+        raise UsageError(
+            f"The report of `{report.command}` has no failing lane",
+            "Give the report of a command that found the fault, or only the workload.",
+        )
+    if verdict := report.verdict:
+        seen.sort(key=lambda p: (p[1].signature != verdict.signature, p[1].kind != verdict.kind))
+    return seen[0]
+
+
+def _needs_reference(workload: Workload, finding: Finding) -> bool:
+    """Whether it was found by comparing with XLA or another lane."""
+    if finding.call is None or finding.call >= len(workload.calls):
+        return False
+    return not workload.calls[finding.call].expected and "other trials" not in finding.message
+
+
+def _with_reference(workload: Workload, report: Report, lane: Lane, limits: Limits) -> Workload:
+    passing = [result.lane for result in report.lanes if result.status == "pass" and result.lane]
+    references: list[str | Lane] = [XLA, *passing[:1]]
+    for reference in references:
+        with suppress(CannotTest, UsageError):
+            return expecting(workload, reference, lane, limits)
+    return workload

@@ -1,0 +1,46 @@
+"""Gets names for the runtime's frames. The wheel's Python module is stripped; its tool is not."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ireeharness.diagnostics.frames import significant
+from ireeharness.errors import UsageError
+from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Limits
+from ireeharness.trials.lane import Outcome
+
+
+def name_frames(outcome: Outcome, limits: Limits, trials: Callable[[], int] = lambda: 1) -> None:
+    """Runs a crash or hang outside any kernel again under iree-run-module, and takes its stacks.
+
+    `trials` says how many it may take to see the fault again.
+    """
+    result, setting = outcome.result, outcome.setting
+    number = next((n for n, finding in enumerate(result.findings) if _is_nameless(finding)), None)
+    if number is None or setting is None or result.engine != "wheel":
+        return
+    from ireeharness.trials.sample import sample
+
+    finding, lane = result.findings[number], replace(setting.lane, engine="tool")
+    try:
+        again = sample(
+            setting.workload, lane, limits, trials=trials(), seed=finding.seed or 0, fail_fast=True
+        )
+    except UsageError:  # something that only the wheel engine can pass
+        return
+    twin = next((f for f in again.result.findings if f.kind == finding.kind and f.stacks), None)
+    if twin is None:
+        result.notes.append("It did not recur under iree-run-module, so its frames have no names.")
+        return
+    details = {**finding.details, "stacks_from": "iree-run-module"}
+    site = finding.site if twin.site in ("unknown", "kernel") else twin.site
+    result.findings[number] = replace(finding, stacks=twin.stacks, site=site, details=details)
+
+
+def _is_nameless(finding: Finding) -> bool:
+    if finding.kind not in ("crash", "hang") or finding.site not in ("runtime", "scheduler"):
+        return False
+    if finding.kind == "hang" and finding.details.get("stopped") != "idle":
+        return False  # it would cost the whole wait again
+    return not any(f.function for stack in finding.stacks for f in significant(stack.frames)[:1])

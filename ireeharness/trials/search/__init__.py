@@ -1,0 +1,1 @@
+"""Finds where an outcome changes along a line of releases or sizes. Only `points` runs trials."""
