@@ -43,7 +43,7 @@ def main() -> None:
     theirs: list[float] = []
     memory = 0
     for _ in range(given.rounds):
-        result = run_lane(workload, Lane(driver="local-task"), Limits())
+        result = run_lane(workload, Lane(driver="local-task"), Limits()).result
         if result.status != "pass":
             raise SystemExit(f"The lane did not pass: {result.reason or result.findings}")
         ours += result.step_seconds[WARM_UP:]

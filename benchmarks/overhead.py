@@ -20,7 +20,7 @@ from itertools import pairwise
 from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
 
 TARGET_OVERHEAD = 0.03
@@ -64,8 +64,11 @@ def overhead(name: str, steps: int, rounds: int) -> float:
     ours, theirs = [], []
     for _ in range(rounds):
         arrivals: list[float] = []
-        outcome = attempt(
-            workload, Lane(), Limits(), 0, lambda *_, to=arrivals: to.append(time.perf_counter())
+        outcome = run_lane(
+            workload,
+            Lane(),
+            Limits(),
+            on_call=lambda *_, to=arrivals: to.append(time.perf_counter()),
         )
         if outcome.result.status != "pass":
             raise SystemExit(f"The lane did not pass: {outcome.result}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ireeharness.frontends.load import load
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.sample import sample
+from ireeharness.trials.lane import run_lane
 from ireeharness.trials.statistics import interval
 from ireeharness.workload.options import WorkloadOptions
 
@@ -27,7 +27,7 @@ def main() -> None:
     )
     trials = parser.parse_args().trials
     for name, chaos, count in (("unaided", False, 10 * trials), ("chaos", True, trials)):
-        lane = sample(load(PROGRAM, OPTIONS), Lane(chaos=chaos), Limits(), trials=count).result
+        lane = run_lane(load(PROGRAM, OPTIONS), Lane(chaos=chaos), Limits(), trials=count).result
         low, high = interval(lane.failures, lane.trials)
         rate = f"{lane.failures / lane.trials:.2%} ({low:.2%} to {high:.2%})"
         print(f"{name:<8} {lane.failures:,} of {lane.trials:,}: {rate}{'  (target 20%)' * chaos}")

@@ -4,6 +4,7 @@ from ireeharness.commands.bisect import bisect
 from ireeharness.commands.build import build
 from ireeharness.commands.bundle.bundle import bundle
 from ireeharness.commands.doctor import doctor
+from ireeharness.commands.explain import explain
 from ireeharness.commands.export import export
 from ireeharness.commands.ios.plan import SimulatorOptions
 from ireeharness.commands.ios.run import ios
@@ -15,7 +16,6 @@ from ireeharness.commands.shrink.shrink import shrink
 from ireeharness.commands.stress.run import stress
 from ireeharness.commands.sweep.sweep import sweep
 from ireeharness.commands.triage.triage import triage
-from ireeharness.diagnostics.logs.explain import explain
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.frontends.load import load
 from ireeharness.reports.json import read as read_report

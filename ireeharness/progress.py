@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 Update = Callable[[str], None]
 Display = Callable[[str], AbstractContextManager[Update]]
@@ -13,11 +14,19 @@ def _silent(_text: str) -> Iterator[Update]:
 
 
 _display: Display = _silent
+current = ContextVar("activity", default="The work")
+"""This thread's innermost activity."""
 
 
-def activity(text: str) -> AbstractContextManager[Update]:
-    """Marks a piece of long work. The function that it yields replaces the text."""
-    return _display(text)
+@contextmanager
+def activity(text: str) -> Iterator[Update]:
+    """Marks a piece of long work. The function that it yields replaces the text on display."""
+    outer = current.set(text)
+    try:
+        with _display(text) as update:
+            yield update
+    finally:
+        current.reset(outer)
 
 
 @contextmanager

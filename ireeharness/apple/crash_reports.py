@@ -45,7 +45,7 @@ def named_in(log: str) -> list[Path]:
 
 def as_dump(text: str, *, hung: bool) -> Dump | None:
     """What the sentinel would have said. In a `hung` program no thread is at fault."""
-    from ireeharness.diagnostics.logs.explain import parse
+    from ireeharness.diagnostics.logs.faults import parse
 
     if not (findings := parse(text)):
         return None

@@ -11,6 +11,7 @@ from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.host.python import module_command
 from ireeharness.results.lane import Sanitizer
+from ireeharness.toolchain.flags import for_kernels
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,6 @@ TARGETS = {
     "linux-arm64": Target("aarch64-unknown-linux-gnu", "generic"),
 }
 
-_SANITIZE = {"asan": "address", "tsan": "thread"}
 
 # With these the objects have neither of the faults that `asan.mend` is there for.
 _APPLE_ASAN = (
@@ -67,13 +67,9 @@ def compile_settings(
     flags = [
         f"--iree-llvmcpu-target-triple={chosen.triple}",
         f"--iree-llvmcpu-target-cpu={chosen.cpu}",
+        *for_kernels(sanitizer),
     ]
     notes = [_DEVICE_NOTE] if chosen.platform is IOS else []
-    if sanitizer != "plain":
-        flags += [
-            "--iree-llvmcpu-link-embedded=false",
-            f"--iree-llvmcpu-sanitize={_SANITIZE[sanitizer]}",
-        ]
     if sanitizer == "tsan":
         notes.append(_WIDTH_NOTE)
     if chosen.platform is None:

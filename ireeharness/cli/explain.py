@@ -17,7 +17,7 @@ def command(logs: tuple[str, ...], **options: Any) -> int:
     It knows ASan, TSan, LSan, UBSan, gdb, lldb, Apple's crash reports and IREE's own messages,
     also when they are truncated, coloured, interleaved or prefixed with CI timestamps.
     """
-    from ireeharness.diagnostics.logs.explain import explain
+    from ireeharness.commands.explain import explain
 
     files = take_report_files(options)
     paths = [Path(log) for log in logs if log != "-" and Path(log).is_file()]

@@ -15,6 +15,7 @@ import click
 from ireeharness import progress
 from ireeharness.cli import status
 from ireeharness.errors import UsageError
+from ireeharness.host import atomic
 
 if TYPE_CHECKING:
     from ireeharness.results.report import Origin, Report
@@ -82,25 +83,17 @@ def require_writable(path: Path, option: str) -> None:
 
 
 def write_file(path: Path, text: str) -> None:
-    """Replaces a file whole, so that an interruption never leaves half of it."""
     data = text.encode(errors="backslashreplace")
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_bytes(data)
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
+    with atomic.replacing(path.resolve()) as partial:
         partial.write_bytes(data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def finish(report: "Report", files: ReportFiles) -> int:
     """Returns the exit status."""
     from ireeharness.reports import terminal
-    from ireeharness.results import wording
 
     report.origin = report.origin or files.origin
     files.show(terminal.render(report, files.screen))
@@ -117,8 +110,7 @@ def finish(report: "Report", files: ReportFiles) -> int:
         return status.INTERRUPTED
     if report.command == "explain" and not report.findings:
         return status.CLEAN
-    outcome = wording.headline(report).status
-    return {"pass": status.CLEAN, "fail": status.FINDING, "skip": status.CANNOT_TEST}[outcome]
+    return {"pass": status.CLEAN, "fail": status.FINDING, "skip": status.CANNOT_TEST}[report.status]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import click
 
 from ireeharness.cli.options import DURATION, workload_command
 from ireeharness.cli.output import finish
+from ireeharness.errors import CannotTest
 
 if TYPE_CHECKING:
     from ireeharness.cli.request import Request
@@ -19,17 +20,19 @@ def command(request: "Request", budget: float | None) -> int:
     from dataclasses import replace
 
     from ireeharness.commands.triage.triage import DEFAULT_BUDGET, triage
+    from ireeharness.host import stopping
 
     # A sanitized runtime serves the sanitizer experiments, unless nothing else can run the lane.
     own = request.sanitizers or ("plain",)
     runtimes = {flavour: path for flavour, path in request.runtimes.items() if flavour in own}
     lane = (request if request.base.launcher else replace(request, runtimes=runtimes)).lane
+    try:
+        with stopping.within(budget or DEFAULT_BUDGET):
+            workload = request.workload(brief=True)
+            left = stopping.seconds_left()
+    except stopping.OutOfTime as error:
+        raise CannotTest(error.cause, "Raise --budget.") from error
     report = triage(
-        request.workload(brief=True),
-        lane,
-        request.limits,
-        budget=budget or DEFAULT_BUDGET,
-        runtimes=request.runtimes,
-        seed=request.seed,
+        workload, lane, request.limits, budget=left, runtimes=request.runtimes, seed=request.seed
     )
     return finish(report, request.files)

@@ -10,12 +10,12 @@ from ireeharness.engines.select import resolve
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Bisection, Report, Transition
-from ireeharness.trials.baseline import expecting
+from ireeharness.results.report import COMPILE_ERROR, Bisection, Report, Transition
+from ireeharness.trials.baseline import held_to
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.search.answers import Answer
 from ireeharness.trials.search.edges import Search, spread
-from ireeharness.trials.search.points import COMPILE_ERROR, Prober, SearchOptions
+from ireeharness.trials.search.points import PointTester, SearchOptions
 from ireeharness.workload.spec import Workload
 
 Part = Literal["compiler", "runtime"]
@@ -41,9 +41,9 @@ def bisect(
     versions = between(first, last)
     only = _part(workload, lane, only)
     notes = [_what_varies(lane, only)] if only or lane.iree or lane.iree_runtime else []
-    workload = expecting(workload, options.against, lane, limits)
+    workload = held_to(workload, options.against, lane, limits)
     lanes = [_moved(lane, version, only) for version in versions]
-    prober = Prober(
+    tester = PointTester(
         lambda point: (workload, lanes[point]),
         versions.__getitem__,
         limits,
@@ -54,14 +54,14 @@ def bisect(
     ends, refused = {0, len(versions) - 1}, set[int]()
 
     def oracle(point: int, trials: int) -> Answer:
-        answer = prober(point, trials)
-        if answer.outcome == COMPILE_ERROR or point in prober.misuse:
+        answer = tester(point, trials)
+        if answer.outcome == COMPILE_ERROR or point in tester.misuse:
             refused.add(point)
         # A mistake in the request is not worth installing every release for. A program that is
         # for neither end's compiler looks like one, until --iree says whose it is.
-        if ends <= refused and prober.misuse and (only or not lane.iree or len(prober.misuse) > 1):
-            raise prober.misuse[max(prober.misuse)]
-        if point in prober.misuse and _is_unreadable(workload, lanes[point], limits):
+        if ends <= refused and tester.misuse and (only or not lane.iree or len(tester.misuse) > 1):
+            raise tester.misuse[max(tester.misuse)]
+        if point in tester.misuse and _is_unreadable(workload, lanes[point], limits):
             return Answer(COMPILE_ERROR, certain=True)
         return answer
 
@@ -93,16 +93,16 @@ def bisect(
         for change in transitions
         if change.untestable
     ]
-    shown = [point for edge in edges for point in (edge.last, edge.first)] or sorted(prober.results)
+    shown = [point for edge in edges for point in (edge.last, edge.first)] or sorted(tester.results)
     return Report(
         command="bisect",
         workload=workload.name,
-        lanes=prober.lanes(search, shown),
-        notes=notes if interrupted else [*notes, *prober.notes(search)],
+        lanes=tester.lanes(search, shown),
+        notes=notes if interrupted else [*notes, *tester.notes(search)],
         interrupted=interrupted,
         bisect=Bisection(
             transitions=transitions,
-            samples=prober.samples(search),
+            samples=tester.samples(search),
             error_rate=None if interrupted else search.error_rate(),
         ),
     )
@@ -123,12 +123,12 @@ def between(first: str | None, last: str | None) -> Sequence[str]:
 
 
 def _part(workload: Workload, lane: Lane, only: Part | None) -> Part | None:
-    if workload.arguments is not None:
+    if workload.is_executable:
         raise UsageError(
             "An executable has its own IREE built in, so no release can be put in its place",
             "Give its module, or rebuild it under `git bisect run ireeharness run -- PROGRAM`.",
         )
-    prebuilt = workload.program.suffix == ".vmfb"
+    prebuilt = workload.is_prebuilt
     if prebuilt and (only == "compiler" or lane.runtime):
         raise UsageError(
             f"{workload.name} is already compiled, so only PyPI's runtimes can be varied",
@@ -144,7 +144,7 @@ def _is_unreadable(workload: Workload, lane: Lane, limits: Limits) -> bool:
     try:
         compile_workload(workload, resolve(workload, lane), limits)
     except UsageError:
-        return workload.program.suffix != ".vmfb"
+        return not workload.is_prebuilt
     return False
 
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ireeharness.compiler.compile import compile_program, compile_workload
-from ireeharness.compiler.flags import override, stock_sanitizer
+from ireeharness.compiler.flags import override
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines import own_runtime
 from ireeharness.engines.embedded import runtimes
-from ireeharness.engines.select import resolve
+from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import UsageError
-from ireeharness.host import releases
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.toolchain.build import flavour
+from ireeharness.toolchain.flags import for_kernels
 from ireeharness.toolchain.project import build_project
 from ireeharness.workload.spec import Workload
 
@@ -26,16 +27,16 @@ def build(workload: Workload, lane: Lane | None = None, limits: Limits | None = 
 
     Raises `Fault` if IREE's compiler crashes or hangs.
     """
-    if workload.arguments is not None:
+    if workload.is_executable:
         raise UsageError("An executable is already built", "Give its source folder to --project.")
     lane = resolve(workload, lane or Lane())
     products: Products = {}
-    if lane.runtime:
-        runtimes.require(lane.runtime, lane.sanitizer)
+    runtime = runtimes.require(lane.runtime, lane.sanitizer) if lane.runtime else None
     if not lane.target:
         native = flavour(lane.sanitizer)
         products |= {name: native.library(name) for name in _LIBRARIES}
-    if lane.runtime and lane.engine != "tool" and (built := own_runtime.embed(lane)):
+    if runtime and choose(workload, lane).needs_build:
+        built = own_runtime.embed(lane, runtime)
         products["runner"] = built.runner
         if built.toolchain_file is None:
             products["extension"] = built.extension
@@ -45,12 +46,11 @@ def build(workload: Workload, lane: Lane | None = None, limits: Limits | None = 
 def _modules(workload: Workload, lane: Lane, limits: Limits) -> Products:
     compiled = compile_workload(workload, lane, limits)
     probe, module = compiled.probe, compiled.modules[-1]
-    if probe is None or probe.kernels != "probed" or workload.program.suffix == ".vmfb":
+    if probe is None or probe.kernels != "probed" or workload.is_prebuilt:
         return {"module": module}
     # The lane's own module calls into the probe. The user's program needs one that stands alone.
-    flags = override(compiled.flags, stock_sanitizer(lane.sanitizer))
-    release = releases.get(lane.iree)
-    alone = compile_program(release, workload.program, flags, limits, probe.compile_env)
+    flags = override(compiled.flags, for_kernels(lane.sanitizer))
+    alone = compile_program(compiler_of(lane), workload.program, flags, limits, probe.compile_env)
     return {"module": alone, "module for the probe": module}
 
 

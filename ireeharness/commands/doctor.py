@@ -7,11 +7,11 @@ from importlib.util import find_spec
 from msgspec.structs import replace
 
 from ireeharness.apple import xcode
-from ireeharness.commands.matrix import run_together
 from ireeharness.engines.devices import CONTROL_DRIVERS
 from ireeharness.host import cache, machine, releases
 from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Limits, Sanitizer
 from ireeharness.results.report import Report
+from ireeharness.trials.together import run_together
 from ireeharness.units import count, format_size
 from ireeharness.workload import values
 from ireeharness.workload.spec import Call, Workload
@@ -43,13 +43,13 @@ def doctor(runtimes: Mapping[Sanitizer, str] | None = None, iree: str | None = N
         for sanitizer in SANITIZERS
     ]
     lanes += [replace(base, driver=driver) for driver in CONTROL_DRIVERS]
-    outcomes = run_together(workload, lanes, Limits())
+    runs = run_together(workload, lanes, Limits())
     return Report(
         command="doctor",
         workload=workload.name,
-        lanes=[outcome.result for outcome in outcomes],
+        lanes=[run.result for run in runs],
         notes=_notes(runtimes, iree),
-        interrupted=any(outcome.interrupted for outcome in outcomes),
+        interrupted=any(run.interrupted for run in runs),
     )
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ireeharness.compiler.compile import compile_workload
+from ireeharness.engines import stock, tool
+from ireeharness.engines.kinds import TOOL
 from ireeharness.engines.select import resolve
 from ireeharness.engines.setting import Setting
-from ireeharness.engines.tool import stock_flags
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.workload.binding import bind, placeholder
-from ireeharness.workload.spec import Workload
+from ireeharness.workload.spec import Workload, is_module
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def export(
 
     A sanitized module is built as stock IREE builds it, for a runtime of the same flavour.
     """
-    if workload.arguments is not None:
+    if workload.is_executable:
         raise UsageError("An executable cannot be exported", "Name a workload.")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder", "Give --output a folder.")
@@ -42,16 +43,17 @@ def export(
         workload = replace(workload, calls=(placeholder(workload.calls[0], compiled.contents),))
         if workload.calls[0].inputs:
             notes.append("No --input was given, so the command below passes zeros.")
-    setting = Setting(workload, lane, limits, compiled, bind(workload, compiled.contents), None)
+    calls = bind(workload, compiled.contents)
+    setting = Setting(workload, lane, TOOL, limits, compiled, calls, None)
     folder.mkdir(parents=True, exist_ok=True)
 
-    programs = (*workload.companions, workload.program)
+    programs = workload.programs
     names = {module: f"{p.stem}.vmfb" for p, module in zip(programs, compiled.modules, strict=True)}
     placed: dict[Path, Path] = {}
 
     def place(file: Path) -> Path:
         if file not in placed:
-            name = names.get(file, "calls.vmfb" if file.suffix == ".vmfb" else file.name)
+            name = names.get(file, "calls.vmfb" if is_module(file) else file.name)
             taken = folder / name in placed.values()
             placed[file] = folder / (f"{len(placed)}-{name}" if taken else name)
             if not (placed[file].exists() and filecmp.cmp(file, placed[file])):
@@ -59,15 +61,11 @@ def export(
         return placed[file]
 
     sources = [place(program) for program in programs]
-    run_command = ("iree-run-module", *stock_flags(setting, folder, place))
-    again = (
-        "iree-compile",
-        str(sources[-1]),
-        *compiled.flags,
-        "-o",
-        str(place(compiled.modules[-1])),
-    )
+    flags = stock.run_flags(workload, lane)
+    run_command = ("iree-run-module", *tool.arguments(setting, folder, flags, place))
+    again = (*stock.compile_command(sources[-1], compiled.flags, place(compiled.modules[-1])),)
     if lane.sanitizer != "plain":
         notes.append(f"Only a runtime built with {lane.sanitizer} loads this module.")
-    prebuilt = workload.program.suffix == ".vmfb"
-    return Exported(tuple(placed.values()), () if prebuilt else again, run_command, tuple(notes))
+    return Exported(
+        tuple(placed.values()), () if workload.is_prebuilt else again, run_command, tuple(notes)
+    )

@@ -12,8 +12,9 @@ from ireeharness.commands.stress.summary import Summary, report_of
 from ireeharness.errors import UsageError
 from ireeharness.reports import json as json_reports
 from ireeharness.results.report import Report
-from ireeharness.trials.lane import blank_result
+from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.seeds import Overlap
+from ireeharness.trials.summary import blank_result
 from ireeharness.trials.tally import Tally
 from ireeharness.workload import files
 
@@ -46,10 +47,12 @@ def merge(paths: Sequence[Path]) -> Report:
                 f"{other} and {path} both count trial {seed}",
                 "Name each shard once, and give them all the same --trials and N.",
             ) from None
-    blank = blank_result(campaign.lane)
-    blank.reason = None if tally.trials else "No shard finished a trial."
+    run = LaneRun(
+        blank_result(campaign.lane, None if tally.trials else "No shard finished a trial."), tally
+    )
+    run.count()
     seconds = max(part.seconds for _, part in parts)  # they ran side by side
-    report = report_of("merge", replace(campaign, shard=(1, 1)), tally, seconds, blank)
+    report = report_of("merge", replace(campaign, shard=(1, 1)), run, seconds)
     report.notes += _lacking(parts)
     return report
 

@@ -1,5 +1,6 @@
 """`replay`: checks a bundle, says what it would run and, with consent, runs it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from ireeharness.errors import UsageError
 from ireeharness.host import cache
 from ireeharness.host.machine import usable_memory
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results.report import LaneResult, Replayed, Report
 from ireeharness.results.wording import printable
 from ireeharness.trials.sameness import across_releases
-from ireeharness.trials.search.answers import trials_to_tell
-from ireeharness.trials.search.points import run_trials
+from ireeharness.trials.statistics import trials_to_tell
+from ireeharness.trials.tracker import look_for
 from ireeharness.units import count, format_size
 from ireeharness.workload.spec import Workload
 
@@ -28,16 +29,6 @@ Consent = Callable[[Sequence[str]], bool]
 _RISK = 0.001
 _UNMEASURED_TRIALS = 1000
 _SECONDS = 120.0
-
-
-class Replayed(msgspec.Struct, kw_only=True):
-    reproduced: bool
-    expected: str | None
-    """The signature of the failure that the bundle is about."""
-
-
-class ReplayReport(Report, kw_only=True):
-    replay: Replayed
 
 
 def inspect(path: Path, *, max_size: int = archive.MAX_SIZE) -> list[str]:
@@ -56,7 +47,7 @@ def replay(
     limits: Limits | None = None,
     trials: int | None = None,
     max_size: int = archive.MAX_SIZE,
-) -> ReplayReport:
+) -> Report:
     """Runs the bundle until its failure shows, or for as many trials as should have shown it.
 
     `changes` replaces fields of its lane, such as `iree`. A runtime or a launcher comes from there
@@ -74,25 +65,26 @@ def replay(
         try:
             workload = contents.workload(parameters)
             notes = _weights(manifest, workload) + _differences(manifest, lane)
-            kind = manifest.finding.kind if manifest.finding else None
-            result = run_trials(
+            expected = manifest.finding
+            result = look_for(
+                expected.kind if expected else None,
                 workload,
                 lane,
                 _limits(manifest, limits or Limits()),
-                trials=trials or _trials(manifest),
-                seconds=float("inf") if trials else _SECONDS,
                 seed=manifest.seed,
-                kind=kind,
+                trials=trials or _trials(manifest),
+                seconds=math.inf if trials else _SECONDS,
+                fail_fast=True,
+                fresh=bool(expected and expected.needs_fresh_process),
             ).result
         except UsageError as error:  # it may quote the bundle
             cause, next_step = (printable(t.replace(f"{folder}/", "")) for t in error.args)
             raise UsageError(cause, next_step) from error
     result.findings = renamed(result.findings, f"{folder}/", "")
-    expected = manifest.finding
     same = [
         f for f in result.findings if expected and across_releases(f) == across_releases(expected)
     ]
-    return ReplayReport(
+    return Report(
         command="replay",
         workload=manifest.workload,
         lanes=[result],

@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from ireeharness.compiler.flags import override
+from ireeharness.results.finding import Kind
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.workload.spec import Workload
 
@@ -31,9 +32,13 @@ def lane_options(lane: Lane, limits: Limits) -> list[str]:
     return options + ["--no-probe"] * (not lane.probe)
 
 
-def rerun(file: str, lane: Lane, limits: Limits, always_fails: bool, seed: int = 0) -> str:
+def rerun(
+    file: str, lane: Lane, limits: Limits, always_fails: bool, seed: int, kind: Kind | None
+) -> str:
     """The command that shows the failure: one trial if that is enough, and otherwise many."""
-    if always_fails and not lane.chaos:
+    if kind == "memory-growth" and lane.sanitizer == "plain":  # `run` does not measure that
+        words = ["triage", file]
+    elif always_fails and not lane.chaos:
         words = ["run", file]
     else:
         words = [

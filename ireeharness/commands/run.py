@@ -7,8 +7,9 @@ from ireeharness.engines.base import Trial
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import Report
-from ireeharness.trials.lane import Outcome, attempt, loss_of
+from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.names import name_frames
+from ireeharness.trials.summary import loss_of
 from ireeharness.workload import values
 from ireeharness.workload.spec import Workload
 
@@ -33,7 +34,7 @@ def run(
         raise UsageError(f"{workload.name} has no state to save", "Leave out --save.")
     if bad := [spec for spec in outputs if spec not in ("", "-") and spec[0] not in "@+"]:
         raise UsageError(f"Cannot write an output to {bad[0]!r}", "Write it like @result.npy.")
-    steps = 0
+    lane, limits, steps = lane or Lane(), limits or Limits(), 0
 
     def tell(index: int, trial: Trial) -> None:
         nonlocal steps
@@ -45,25 +46,28 @@ def run(
         if say and workload.narrate and (line := workload.narrate(index, trial.results)):
             say(line)
 
-    outcome = attempt(workload, lane or Lane(), limits or Limits(), seed, tell)
+    ran = run_lane(workload, lane, limits, seed=seed, on_call=tell, keep_partial=True)
     report = Report(
         command="run",
         workload=workload.name,
-        lanes=[outcome.result],
-        interrupted=outcome.interrupted,
+        lanes=[ran.result],
+        interrupted=ran.interrupted,
     )
-    name_frames(outcome, limits or Limits())
-    if say and workload.arguments is not None and outcome.trial and outcome.trial.output:
-        say(outcome.trial.output.rstrip("\n"))
-    report.notes += _write_results(workload, outcome, save, outputs)
+    try:
+        name_frames(ran, limits)
+    except KeyboardInterrupt:
+        report.interrupted = True
+    if say and workload.is_executable and ran.trial and ran.trial.output:
+        say(ran.trial.output.rstrip("\n"))
+    report.notes += _write_results(workload, ran, save, outputs)
     return report
 
 
 def _write_results(
-    workload: Workload, outcome: Outcome, save: Path | None, outputs: Sequence[str]
+    workload: Workload, ran: LaneRun, save: Path | None, outputs: Sequence[str]
 ) -> list[str]:
-    results = outcome.trial.results if outcome.trial else {}
-    if len(workload.calls) - 1 not in results and not (results and outcome.result.status == "pass"):
+    results = ran.trial.results if ran.trial else {}
+    if len(workload.calls) - 1 not in results and not (results and ran.result.status == "pass"):
         return ["Nothing was saved, as the run did not reach its end."] if save or outputs else []
     for spec, value in zip(outputs, results[max(results)], strict=False):
         if spec.startswith(("@", "+")):

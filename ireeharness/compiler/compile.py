@@ -12,17 +12,18 @@ from pathlib import Path
 from ireeharness.apple import targets
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.compiler.invoke import invoke
+from ireeharness.compiler.ir import flow
 from ireeharness.compiler.probe_plan import ProbePlan, plan
+from ireeharness.compiler.tools import Compiler, compiler_of
 from ireeharness.errors import CannotTest
-from ireeharness.host import cache, releases
+from ireeharness.host import cache
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.toolchain import flags as sanitizer_flags
 from ireeharness.workload import vmfb
-from ireeharness.workload.spec import Workload
+from ireeharness.workload.spec import Workload, is_module
 
 _MODULE = "module.vmfb"
 _STATISTICS = "statistics.json"
-_SNIFFED_BYTES = 1 << 20  # enough of a program to see its dialect
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ def compile_workload(
 
     With `stock`, a sanitized module is IREE's own kind, which runs without the probe.
     """
-    release = releases.get(lane.iree)
-    given = " ".join([*workload.compile_flags, *lane.compile_flags])
-    if workload.program.suffix != ".vmfb":
+    compiler = compiler_of(lane)
+    given = " ".join(compile_flags.of_user(workload, lane))
+    if not workload.is_prebuilt:
         sanitizer_flags.refuse_others(lane.sanitizer, {"--compile-flag": given})
     target_flags: list[str] = []
     env: dict[str, str] = {}
@@ -69,21 +70,19 @@ def compile_workload(
         target_flags, env, notes = targets.compile_settings(target, lane.sanitizer)
     # The probe is built for this machine, and a launcher runs the module on another.
     unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
-    probe = None if unprobed else plan(lane, release, workload.program)
+    probe = None if unprobed else plan(workload, lane)
     if unprobed and not target and lane.target_backend == "llvm-cpu":
-        target_flags = compile_flags.stock_sanitizer(lane.sanitizer)
+        target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
 
     modules, flags = [], []
-    for program in (*workload.companions, workload.program):
-        if program.suffix == ".vmfb":
+    for program in workload.programs:
+        if is_module(program):
             modules.append(program)
             continue
-        with program.open("rb") as file:
-            start = file.read(_SNIFFED_BYTES)
-        flags = compile_flags.choose(workload, lane, release, target_flags, start)
-        modules.append(compile_program(release, program, flags, limits, env, probe))
+        flags = compile_flags.choose(workload, lane, program, target_flags)
+        modules.append(compile_program(compiler, program, flags, limits, env, probe))
     contents = tuple(vmfb.read(module) for module in modules)
-    prebuilt = workload.program.suffix == ".vmfb"
+    prebuilt = workload.is_prebuilt
     for module, content in zip(modules, contents, strict=True):
         if prebuilt and content.backends and lane.target_backend not in content.backends:
             raise CannotTest(
@@ -97,7 +96,7 @@ def compile_workload(
 
 
 def compile_program(
-    release: releases.Release,
+    compiler: Compiler,
     program: Path,
     flags: Sequence[str],
     limits: Limits,
@@ -114,15 +113,30 @@ def compile_program(
         ]
         ours = compile_flags.override(flags, probe.compile_flags(folder) if probe else [])
         everything = [*compile_flags.override(dumps, ours), "-o", str(folder / _MODULE)]
-        invoke(release, program, everything, environment, limits)
+        invoke(compiler, program, everything, environment, limits)
 
     # A flag may name a file, such as a tuning spec, whose contents then count too.
     named = [Path(value) for flag in flags if _is_file(value := flag.partition("=")[2])]
     host = _host_cpu() if any(flag.endswith("=host") for flag in flags) else None
-    key = cache.key(release.version, program, flags, named, env, host, probe and probe.key)
+    key = cache.key(compiler.fingerprint, program, flags, named, env, host, probe and probe.key)
     backend = compile_flags.value_of(flags, *compile_flags.BACKEND_FLAGS)
-    label = f"Compiling {program.name} for {backend} with IREE {release.version}"
+    label = f"Compiling {program.name} for {backend} with IREE {compiler.name}"
     return cache.fetch("module", key, label, build) / _MODULE
+
+
+def lower_to_flow(workload: Workload, lane: Lane, limits: Limits) -> flow.Program:
+    """The main program, cut into the dispatches that this lane runs."""
+    if workload.is_prebuilt:
+        raise CannotTest("A compiled module cannot be taken apart", "Give its MLIR source.")
+    compiler, flags = compiler_of(lane), compile_flags.choose(workload, lane, workload.program)
+    flags += ["--compile-to=flow", "--mlir-print-local-scope"]
+
+    def build(folder: Path) -> None:
+        invoke(compiler, workload.program, [*flags, "-o", str(folder / "flow.mlir")], {}, limits)
+
+    key = cache.key(compiler.fingerprint, workload.program, flags)
+    folder = cache.fetch("flow", key, f"Finding the dispatches of {workload.name}", build)
+    return flow.Program((folder / "flow.mlir").read_text())
 
 
 def _is_file(text: str) -> bool:

@@ -1,13 +1,14 @@
-"""Chooses iree-compile's flags for a lane and a release."""
+"""Chooses iree-compile's flags for a lane and its compiler."""
 
 import functools
 import re
 import shutil
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from ireeharness.compiler.tools import Ability, compiler_of
 from ireeharness.host import child
-from ireeharness.host.releases import Release
-from ireeharness.results.lane import Lane, Sanitizer
+from ireeharness.results.lane import Lane
 from ireeharness.workload.spec import Workload
 
 BACKEND_FLAGS = ("iree-hal-target-backends", "iree-hal-local-target-device-backends")
@@ -15,6 +16,7 @@ _NAMES_A_CPU = {f"iree-llvmcpu-target-{part}" for part in ("cpu", "cpu-features"
 
 # The newest architecture that the compiler accepts for every newer GPU too: it refuses sm_90.
 _NEWEST_CUDA_TARGET = 80
+_SNIFFED_BYTES = 1 << 20  # enough of a program to see its dialect
 
 
 def name_of(flag: str) -> str:
@@ -32,39 +34,36 @@ def override(flags: Sequence[str], stronger: Sequence[str]) -> list[str]:
     return [flag for flag in flags if name_of(flag) not in replaced] + list(stronger)
 
 
+def of_user(workload: Workload, lane: Lane) -> list[str]:
+    return override(workload.compile_flags, lane.compile_flags)
+
+
 def choose(
-    workload: Workload, lane: Lane, release: Release, target_flags: Sequence[str], source: bytes
+    workload: Workload, lane: Lane, program: Path, target_flags: Sequence[str] = ()
 ) -> list[str]:
-    """`target_flags` are those of a cross-compilation target. `source` is the program's start."""
-    backend = lane.target_backend
-    users = override(workload.compile_flags, lane.compile_flags)
+    """For one of the workload's programs. `target_flags` are a cross-compilation target's."""
+    backend, compiler = lane.target_backend, compiler_of(lane)
     # The lane decides the backend, or flags pasted from a report would pin every lane to one.
-    users = [f for f in users if name_of(f) not in (*BACKEND_FLAGS, "iree-hal-target-device")]
+    pinning = (*BACKEND_FLAGS, "iree-hal-target-device")
+    users = [flag for flag in of_user(workload, lane) if name_of(flag) not in pinning]
     ours = [f"--iree-hal-target-backends={backend}"]
     if backend == "llvm-cpu":
         ours += [*workload.cpu_flags, *target_flags]
         if not _NAMES_A_CPU & {name_of(flag) for flag in (*users, *target_flags)}:
             ours.append("--iree-llvmcpu-target-cpu=host")
-            if not release.at_least("20231004.665"):  # naming the CPU did not yet imply these
+            if not compiler.can(Ability.CPU_IMPLIES_FEATURES):
                 ours.append("--iree-llvmcpu-target-cpu-features=host")
     elif backend == "cuda" and (target := _cuda_target()):
         ours.append(f"--iree-cuda-target={target}")
-    if not release.at_least("20230815.614") and re.search(rb"\b(?:stable|m|c)hlo\b", source):
+    if not compiler.can(Ability.DETECTS_INPUT_TYPE) and _is_hlo(program):
         ours.append("--iree-input-type=mhlo")
-    return [_spelled_for(release, flag) for flag in override(ours, users)]
+    prefix = "--iree-llvmcpu-" if compiler.can(Ability.LLVMCPU_FLAGS) else "--iree-llvm-"
+    return [re.sub(r"^--?iree-llvm(?:cpu)?-", prefix, flag) for flag in override(ours, users)]
 
 
-def stock_sanitizer(sanitizer: Sanitizer) -> list[str]:
-    """IREE's own flags for a sanitized module."""
-    if sanitizer == "plain":
-        return []
-    name = {"asan": "address", "tsan": "thread"}[sanitizer]
-    return ["--iree-llvmcpu-link-embedded=false", f"--iree-llvmcpu-sanitize={name}"]
-
-
-def _spelled_for(release: Release, flag: str) -> str:
-    prefix = "--iree-llvmcpu-" if release.at_least("20230404.479") else "--iree-llvm-"
-    return re.sub(r"^--?iree-llvm(?:cpu)?-", prefix, flag)
+def _is_hlo(program: Path) -> bool:
+    with program.open("rb") as file:
+        return bool(re.search(rb"\b(?:stable|m|c)hlo\b", file.read(_SNIFFED_BYTES)))
 
 
 @functools.cache

@@ -12,17 +12,15 @@ from typing import IO
 
 import msgspec
 
+from ireeharness.compiler.ir.syntax import STDIN
+from ireeharness.compiler.tools import Compiler
 from ireeharness.diagnostics import dump, ending
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, sentinel
 from ireeharness.host.child import Child, Ended, run, supervise
-from ireeharness.host.releases import Release
 from ireeharness.host.watchdog import Watchdog
-from ireeharness.results.finding import Fault, Finding
+from ireeharness.results.finding import COMPILE, Fault, Finding
 from ireeharness.results.lane import Limits
-
-STDIN = "<stdin>"
-"""What the compiler calls the program. It reads it there, so that no path gets into a module."""
 
 # GPT-2's 2 MB of MLIR compiles in under a minute, and a program of a few lines in a second or two.
 # These allow ten times that and more.
@@ -40,7 +38,7 @@ class Declined(CannotTest):
 
 
 def invoke(
-    release: Release,
+    compiler: Compiler,
     program: Path,
     flags: Sequence[str],
     env: Mapping[str, str],
@@ -50,11 +48,11 @@ def invoke(
     sized = program.stat().st_size / _BYTES_PER_SECOND
     given = limits.timeout if limits.times_compiler else None
     timeout = given and max(given, _LEAST_TIMEOUT + sized)
-    argv = [str(release.tool("iree-compile")), "-", *flags]
+    argv = [str(compiler.tool("iree-compile")), "-", *flags]
     with shell_safe_scratch() as scratch, _source(program) as source:
         stacks = scratch / "stacks"
         env = {**env, **sentinel.environment(stacks), "TMPDIR": str(scratch)}
-        env |= _quoted_linker(release)
+        env |= _quoted_linker(compiler)
         env["LLVM_DISABLE_SYMBOLIZATION"] = "1"  # it takes seconds, and we have the symbols
         with Child(argv, env=env, stdin=source, memory_limit=limits.memory) as child:
             watchdog = Watchdog(
@@ -70,7 +68,7 @@ def invoke(
             raise CannotTest(f"The compiler did not finish. {ending.UNFINISHED[stopped]}")
         if stopped or ended.returncode < 0 or "Stack dump:" in ended.output:
             raise Fault(_fault(ended, dump.read(stacks), watchdog))
-    raise _refusal(release, program, ended.output)
+    raise _refusal(compiler, program, ended.output)
 
 
 @contextmanager
@@ -85,12 +83,12 @@ def shell_safe_scratch() -> Iterator[Path]:
             yield Path(name)
 
 
-def _quoted_linker(release: Release) -> dict[str, str]:
+def _quoted_linker(compiler: Compiler) -> dict[str, str]:
     """It does the same with the path of its own linker."""
     variable = "IREE_LLVM_EMBEDDED_LINKER_PATH"
-    if variable in os.environ or _is_one_word(release.tool("iree-compile")):
+    if variable in os.environ or _is_one_word(compiler.tool("iree-compile")):
         return {}
-    return {variable: shlex.quote(str(release.tool("iree-lld")))}
+    return {variable: shlex.quote(str(compiler.tool("iree-lld")))}
 
 
 def _is_one_word(path: Path) -> bool:
@@ -119,28 +117,28 @@ def _fault(ended: Ended, stacks: dump.Dump | None, watchdog: Watchdog) -> Findin
             message = f"{finding.message}: {last_words[0][:_DIAGNOSTIC_LENGTH]}"
             finding = msgspec.structs.replace(finding, message=message)
     log = str(cache.store("log", "iree-compile.log", ended.output.encode()))
-    return msgspec.structs.replace(finding, site="compiler", step="compile", log=log)
+    return msgspec.structs.replace(finding, site="compiler", step=COMPILE, log=log)
 
 
-def _refusal(release: Release, program: Path, output: str) -> CannotTest | UsageError:
+def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | UsageError:
     output = output.replace(STDIN, str(program))
     if flag := _UNKNOWN_FLAG.search(output):
         # An older release may simply lack a flag that is spelled right.
-        error = UsageError if release.is_installed else Declined
-        return error(f"iree-compile {release.version}: {flag[0]}", "Check --compile-flag.")
+        error = UsageError if compiler.is_current else Declined
+        return error(f"iree-compile {compiler.name}: {flag[0]}", "Check --compile-flag.")
     lines = output.strip().splitlines() or ["it gave no reason"]
     first = next((line for line in lines if "error" in line.lower()), lines[0])
     first = first[:_DIAGNOSTIC_LENGTH]
     log = cache.store("log", "iree-compile.log", output.encode())
-    if release.is_installed and not _parses(release, program):
+    if compiler.is_current and not _parses(compiler, program):
         return UsageError(f"{program} is not valid MLIR: {first}", f"The whole message is in {log}")
     return Declined(
-        f"iree-compile {release.version} declines the program: {first}",
+        f"iree-compile {compiler.name} declines the program: {first}",
         f"The whole message is in {log}",
     )
 
 
-def _parses(release: Release, program: Path) -> bool:
-    argv = [str(release.tool("iree-opt")), "-", "-o", "/dev/null"]
+def _parses(compiler: Compiler, program: Path) -> bool:
+    argv = [str(compiler.tool("iree-opt")), "-", "-o", "/dev/null"]
     with _source(program) as source:
         return run(argv, stdin=source).returncode == 0

@@ -9,27 +9,25 @@ from typing import Literal
 
 from ireeharness import locations
 from ireeharness.compiler.ir import dump
+from ireeharness.compiler.tools import Ability, Compiler, compiler_of
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
-from ireeharness.host.releases import Release
 from ireeharness.results.lane import Lane, Sanitizer
 from ireeharness.results.report import Checked
-from ireeharness.toolchain import detect, sanitizers, symbols
+from ireeharness.toolchain import binaries, detect, sanitizers
+from ireeharness.toolchain.flags import for_kernels
+from ireeharness.workload.spec import Workload
 
 Kernels = Literal["none", "plain", "probed", "stock", "unknown"]
 """`probed` kernels call the probe at every access. `stock` ones were sanitized by someone else.
 Those that the user's own program loads are `unknown`.
 """
 
-# The first release with version 5 of the library ABI. The probe reads each library's own version;
-# this only spares older compilers flags that they do not know.
-_OLDEST = "20240828.999"
 _MACHINES = ("x86_64", "aarch64", "arm64")
 
 # LLVM's ASan pass is the one that instruments accesses of every width, so it serves both lanes.
 _INSTRUMENT = (
-    "--iree-llvmcpu-link-embedded=false",
-    "--iree-llvmcpu-sanitize=address",
+    *for_kernels("asan"),
     "--force-attribute=sanitize_address",  # microkernels too, where they are not inlined
     "--asan-instrumentation-with-call-threshold=0",
     "--asan-memory-access-callback-prefix=ireeharness_",
@@ -122,13 +120,13 @@ class ProbePlan:
         return notes
 
 
-def plan(lane: Lane, release: Release, program: Path) -> ProbePlan | None:
-    """`release` is the compiler's. `None` if this is a plain lane that goes without the probe."""
-    if lane.engine == "program":
+def plan(workload: Workload, lane: Lane) -> ProbePlan | None:
+    """`None` if this is a plain lane that goes without the probe."""
+    program, prebuilt = workload.program, workload.is_prebuilt
+    if workload.is_executable:
         wanted = (lane.probe or lane.sanitizer != "plain") and _obstacle(None) is None
         leaks = lane.sanitizer == "asan" and sanitizers.can_find_leaks(())
         return ProbePlan(lane.sanitizer, "unknown", program, finds_leaks=leaks) if wanted else None
-    prebuilt = program.suffix == ".vmfb"
     native = lane.target_backend == "llvm-cpu"
     kernels: Kernels = "plain" if lane.sanitizer == "plain" else "probed"
     if not native:
@@ -137,7 +135,7 @@ def plan(lane: Lane, release: Release, program: Path) -> ProbePlan | None:
         kernels = _kernels_of(program, lane.sanitizer)
     own_dumps = any("mlir-print-ir" in flag for flag in lane.compile_flags)
     dumps = native and not prebuilt and not own_dumps
-    obstacle = _obstacle(release if native and not prebuilt else None)
+    obstacle = _obstacle(compiler_of(lane) if native and not prebuilt else None)
     if lane.sanitizer == "plain":
         wanted = native and (lane.probe or lane.chaos) and obstacle is None
         return ProbePlan("plain", kernels, program, dumps=dumps) if wanted else None
@@ -164,16 +162,17 @@ def plan(lane: Lane, release: Release, program: Path) -> ProbePlan | None:
     )
 
 
-def _obstacle(compiler: Release | None) -> CannotTest | None:
+def _obstacle(compiler: Compiler | None) -> CannotTest | None:
     if platform.machine() not in _MACHINES:
         return CannotTest(
             f"The probe does not support {platform.machine()}", "Use an x86-64 or arm64 machine."
         )
-    if compiler and not compiler.at_least(_OLDEST):
+    # The probe reads each library's own version. This spares an old compiler flags that it lacks.
+    if compiler and not compiler.can(Ability.PROBED_LIBRARIES):
         return CannotTest(
-            f"The probe knows versions 5 and 6 of IREE's library ABI, and IREE {compiler.version} "
+            f"The probe knows versions 5 and 6 of IREE's library ABI, and IREE {compiler.name} "
             "has an older one",
-            f"Use {_OLDEST} or later, or --sanitizer plain.",
+            f"Use {Ability.PROBED_LIBRARIES.value} or later, or --sanitizer plain.",
         )
     locations.library("probe")
     return None
@@ -181,7 +180,7 @@ def _obstacle(compiler: Release | None) -> CannotTest | None:
 
 def _kernels_of(module: Path, sanitizer: Sanitizer) -> Kernels:
     flavour = detect.flavour_of(module)
-    probed = flavour == "plain" and bool(symbols.find(module, _CALLBACKS))
+    probed = flavour == "plain" and bool(binaries.find(module, _CALLBACKS))
     if probed and sanitizer != "plain":
         return "probed"
     if not probed and flavour == sanitizer:

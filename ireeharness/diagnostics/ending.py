@@ -4,7 +4,7 @@ from ireeharness.diagnostics.dump import Dump
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
 from ireeharness.host.child import Ended, describe_exit
 from ireeharness.host.watchdog import IDLE_SECONDS, Watchdog
-from ireeharness.results.finding import Finding, Kind, Site
+from ireeharness.results.finding import Details, Finding, Kind, Site
 from ireeharness.results.signature import signature
 from ireeharness.units import format_size
 
@@ -27,7 +27,7 @@ def crash(ended: Ended, dump: Dump | None, who: str, dispatch: str | None = None
     loaded = bool(dump and faulting and faulting.title in dump.in_loaded_code)
     site: Site = "kernel" if dispatch or loaded else site_of(frames)
     kind: Kind = "crash"
-    details: dict[str, str | int | float] = {}
+    details: Details = {}
     message = f"{who} died of {name}" if name.startswith("SIG") else f"{who} ended with {name}"
     if dump and dump.overflow:
         needed, size = dump.overflow

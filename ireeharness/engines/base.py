@@ -8,19 +8,22 @@ from functools import cached_property
 
 import msgspec
 
-from ireeharness.compiler.invoke import STDIN
+from ireeharness.compiler.ir.syntax import STDIN
+from ireeharness.engines.chaos.lanes import chaos_for
+from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import Checked, Span
-from ireeharness.results.signature import merge, signature
-from ireeharness.workload.compare import Mismatch, compare
+from ireeharness.results.signature import merge
 from ireeharness.workload.values import Value
 
 
 @dataclass
 class Trial:
-    seed: int
+    """One execution of a workload in a lane. `trials.judge` says whether its results are right."""
+
+    perturbation: Perturbation
     results: dict[int, list[Value]] = field(default_factory=dict)
     """By call, for the calls that finished."""
     seconds: dict[int, float] = field(default_factory=dict)
@@ -33,6 +36,10 @@ class Trial:
     timeline: list[Span] = field(default_factory=list)
     output: str = ""
     """What the process printed, if it ended with this trial."""
+
+    @property
+    def seed(self) -> int:
+        return self.perturbation.seed
 
     @cached_property
     def digest(self) -> int:
@@ -52,15 +59,22 @@ class Runner(ABC):
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
+        self.chaos, self.chaos_notes = chaos_for(setting)
         self.checked: list[Checked] = []
         self.notes: list[str] = list(setting.notes)
         """With `checked`, what the lane really saw; both are known after the first trial."""
 
-    def trial(self, seed: int = 0, *, last: bool = False, on_call: OnCall | None = None) -> Trial:
+    def trial(
+        self,
+        perturbation: Perturbation | None = None,
+        *,
+        last: bool = False,
+        on_call: OnCall | None = None,
+    ) -> Trial:
         """With `last`, the process is shut down as part of the trial; the next gets a new one."""
-        trial = Trial(seed)
+        trial = Trial(perturbation or Perturbation())
         self._run(trial, last, on_call or (lambda _index, _trial: None))
-        return self._judged(trial)
+        return self._labelled(trial)
 
     def repeat(self, seeds: range, like: Trial, seconds: float) -> tuple[int, Trial | None]:
         """Runs trials for about that long, or until one has a finding or other bits than `like`.
@@ -69,7 +83,7 @@ class Runner(ABC):
         """
         until = time.monotonic() + seconds
         for done, seed in enumerate(seeds):
-            trial = self.trial(seed)
+            trial = self.trial(self.chaos.at(seed))
             if trial.findings or trial.skipped or trial.digest != like.digest:
                 return done, trial
             if time.monotonic() > until:
@@ -82,7 +96,7 @@ class Runner(ABC):
     @abstractmethod
     def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None: ...
 
-    def _judged(self, trial: Trial) -> Trial:
+    def _labelled(self, trial: Trial) -> Trial:
         program = str(self.setting.workload.program)
         trial.findings = [
             msgspec.structs.replace(
@@ -90,38 +104,6 @@ class Runner(ABC):
                 seed=trial.seed,
                 source=finding.source and finding.source.replace(STDIN, program),
             )
-            for finding in merge([*trial.findings, *self._wrong_results(trial)])
+            for finding in merge(trial.findings)
         ]
         return trial
-
-    def _wrong_results(self, trial: Trial) -> list[Finding]:
-        workload = self.setting.workload
-        found = []
-        for index, results in trial.results.items():
-            for number, due in enumerate(workload.calls[index].expected):
-                if due and (mismatch := compare(results[number], due, False, workload.tolerance)):
-                    found.append(wrong_result(self.setting, index, number, mismatch))
-        return found
-
-
-def wrong_result(
-    setting: Setting, call: int, result: int, mismatch: Mismatch, against: str = ""
-) -> Finding:
-    """`against` names what the result was compared with, if not the expected output."""
-    names = setting.workload.calls[call].result_names
-    name = names[result] if result < len(names) else f"output {result}"
-    function = setting.calls[call].function.name
-    return Finding(
-        kind="wrong-result",
-        message=f"{f'Against {against}, ' if against else ''}{name} of {function} "
-        + mismatch.description,
-        signature=signature("wrong-result", function, name),
-        call=call,
-        step=setting.calls[call].label,
-        details={
-            "output": result,
-            "first_index": str(list(mismatch.first)),
-            "count": mismatch.count,
-            "largest_error": min(mismatch.largest_error, 1e308),  # JSON has no infinity
-        },
-    )

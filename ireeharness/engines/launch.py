@@ -5,7 +5,6 @@ from pathlib import Path
 
 from ireeharness.apple import spawned
 from ireeharness.diagnostics import dump
-from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.setting import Setting
 from ireeharness.host import sentinel
 from ireeharness.host.child import Argv, Child
@@ -24,7 +23,7 @@ def start(
     if spawned.is_simulator(launcher):
         return spawned.Spawned(launcher, argv, env=env, memory_limit=setting.limits.memory)
     if not launcher:
-        env = {**env, **sentinel.environment(stacks, [*preload, *LaneChaos(setting).preload])}
+        env = {**env, **sentinel.environment(stacks, preload)}
     return Child([*launcher, *argv], env=env, pass_fds=pass_fds, memory_limit=setting.limits.memory)
 
 

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from ireeharness import locations
 from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.engines import launch
 from ireeharness.engines.base import Runner, Trial
-from ireeharness.engines.probe.attach import attach
+from ireeharness.engines.probe.attach import Attachment
 from ireeharness.host import cache, sentinel
 from ireeharness.host.child import POLL_SECONDS, Argv, Ended, Stop
 from ireeharness.results.finding import Finding
@@ -43,11 +45,14 @@ class Monitor:
     ) -> None:
         setting = self._setting
         compiled = setting.compiled.folder if setting.compiled else self.folder
-        self._probe = setting.probe and attach(setting.probe, setting.lane, compiled, self.folder)
+        self._probe = setting.probe and Attachment(
+            setting.probe, setting.lane, compiled, self.folder
+        )
         environment = {**setting.environment, **(env or {})}
         if self._probe:
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
+        preload = [*preload, *([locations.library("chaos")] if self._runner.chaos.scope else [])]
         child = launch.start(setting, argv, environment, preload, self._stacks, pass_fds)
         self.child = self._cleanup.enter_context(child)
         self._watchdog.is_asleep = child.is_asleep
@@ -169,6 +174,5 @@ def _with_recorder(finding: Finding, running: list[Span] | None, there: list[Spa
 def _sanitizer_reports(output: str) -> list[Finding]:
     if "Sanitizer" not in output and "runtime error:" not in output:
         return []
-    from ireeharness.diagnostics.logs.explain import parse
 
-    return [f for f in parse(output) if str(f.details.get("tool")).endswith("Sanitizer")]
+    return [f for f in parse(output) if f.from_sanitizer]

@@ -1,14 +1,12 @@
 """What the engines share that start a process for each trial."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
+from ireeharness.engines import stock
 from ireeharness.engines.base import OnCall, Runner, Trial
-from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.monitor import Monitor
 from ireeharness.host.child import POLL_SECONDS, Argv, Ended
 
@@ -17,8 +15,10 @@ class OneShotRunner(Runner):
     who = "The runtime"
 
     @abstractmethod
-    def _command(self, folder: Path) -> Argv:
-        """The command line of a trial, which may keep its files in `folder`."""
+    def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
+        """The command line of a trial, which may keep its files in `folder`. `flags` are for
+        the runtime.
+        """
 
     @abstractmethod
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
@@ -28,25 +28,12 @@ class OneShotRunner(Runner):
         """The calls finished so far, where that can be seen from outside."""
         return None
 
-    def _command_with(self, flags: tuple[str, ...], folder: Path) -> Argv:
-        """The command line as if the lane had these run flags too."""
-        setting, lane = self.setting, self.setting.lane
-        if flags:
-            lane = msgspec.structs.replace(lane, run_flags=(*lane.run_flags, *flags))
-            self.setting = replace(setting, lane=lane)
-        try:
-            return self._command(folder)
-        finally:
-            self.setting = setting
-
     def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None:
         blind = type(self)._position is OneShotRunner._position
         with closing(Monitor(self, max(1, len(self.setting.calls)) if blind else 1)) as monitor:
-            chaos = LaneChaos(self.setting)
-            monitor.start(
-                self._command_with(chaos.flags(trial.seed), monitor.folder),
-                {"IREEHARNESS_SEED": str(trial.seed), **chaos.environment(trial.seed)},
-            )
+            own = stock.run_flags(self.setting.workload, self.setting.lane)
+            argv = self._command(monitor.folder, [*own, *trial.perturbation.flags])
+            monitor.start(argv, trial.perturbation.environment)
             stopped = None
             while not stopped and monitor.child.wait(POLL_SECONDS) is None:
                 stopped = monitor.check(self._position(monitor.folder) or 0)

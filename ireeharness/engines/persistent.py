@@ -13,9 +13,8 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.diagnostics import ending
-from ireeharness.engines import status
+from ireeharness.engines import errors, stock
 from ireeharness.engines.base import OnCall, Runner, Trial
-from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
@@ -24,15 +23,15 @@ from ireeharness.engines.worker.session import Setup
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import POLL_SECONDS, Stop
 from ireeharness.host.python import module_command
+from ireeharness.results.finding import LOAD, OPENING, START_UP, TEARDOWN
 
 _PLACES = {
-    protocol.STARTING: "start-up",
-    protocol.OPENING: "opening the device",
-    protocol.LOADING: "load",
-    protocol.BETWEEN: "between calls",
-    protocol.CLOSING: "teardown",
+    protocol.STARTING: START_UP,
+    protocol.OPENING: OPENING,
+    protocol.LOADING: LOAD,
+    protocol.CLOSING: TEARDOWN,
 }
-_PHASES: dict[int, status.Phase] = {protocol.OPENING: "open", protocol.LOADING: "load"}
+_PHASES: dict[int, errors.Phase] = {protocol.OPENING: "open", protocol.LOADING: "load"}
 
 # NumPy's BLAS would start a thread for each core, which only clutter the stacks.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
@@ -52,15 +51,14 @@ class WorkerRunner(Runner):
         statistics = setting.compiled.statistics if setting.compiled else None
         setup = Setup(
             setting.lane.hal_driver,
-            tuple(setting.run_flags),
+            tuple(stock.run_flags(setting.workload, setting.lane)),
             tuple(map(str, setting.modules)),
             tuple((scope, str(path)) for scope, path in setting.workload.parameters),
             str(runtime),
         )
         stateless = bool(statistics and statistics.stateless)
-        self._chaos = LaneChaos(setting)
         self._plan = Plan(
-            session, setup, setting.calls, setting.workload.stop_below, stateless, self._chaos.scope
+            session, setup, setting.calls, setting.workload.stop_below, stateless, self.chaos
         )
         self._flags: tuple[str, ...] = ()
         self._env, self._preload = {**_ENVIRONMENT, **(env or {})}, preload
@@ -68,15 +66,15 @@ class WorkerRunner(Runner):
         self._requests = 0
 
     def repeat(self, seeds: range, like: Trial, seconds: float) -> tuple[int, Trial | None]:
-        trial, seeds = Trial(seeds.start), self._chaos.on_one_device(seeds)
-        request = Repeat(seeds, like.digest, seconds, self._flags_for(seeds.start))
-        routine = self._exchange(request, trial, lambda *_: None)
+        trial, seeds = Trial(self.chaos.at(seeds.start)), self.chaos.on_one_device(seeds)
+        routine = self._exchange(Repeat(seeds, like.digest, seconds), trial, lambda *_: None)
         done = self._position.get()[0]
         if routine and not trial.findings:
             return done, None
         done -= routine  # a report that came late, or from outside the probe
-        trial.seed = seeds[min(done, len(seeds) - 1)]
-        return min(done, len(seeds) - 1), self._judged(trial)
+        done = min(done, len(seeds) - 1)
+        trial.perturbation = self.chaos.at(seeds[done])
+        return done, self._labelled(trial)
 
     def close(self) -> None:
         if self._monitor:
@@ -85,16 +83,10 @@ class WorkerRunner(Runner):
             self._monitor = None
 
     def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None:
-        self._exchange(RunTrial(trial.seed, self._flags_for(trial.seed)), trial, on_call)
+        self._exchange(RunTrial(trial.perturbation), trial, on_call)
         if last and self._monitor:
             trial.timeline = trial.timeline or self._monitor.timeline()
             self._exchange(None, trial, on_call)
-
-    def _flags_for(self, seed: int) -> tuple[str, ...]:
-        previous, self._flags = self._flags, self._chaos.flags(seed)
-        if self._flags != previous and self.setting.lane.engine == "embedded":
-            self.close()  # it reads its flags only once
-        return self._flags
 
     def _start(self) -> Monitor:
         monitor = self._monitor = Monitor(self)
@@ -111,6 +103,9 @@ class WorkerRunner(Runner):
 
     def _exchange(self, request: RunTrial | Repeat | None, trial: Trial, on_call: OnCall) -> bool:
         """Sends a request, `None` to quit, and follows it to its end. True if that was routine."""
+        previous, self._flags = self._flags, trial.perturbation.flags
+        if self._flags != previous and self.setting.engine.reads_flags_once:
+            self.close()
         try:
             monitor = self._monitor or self._start()
             self._requests += 1
@@ -170,7 +165,7 @@ class WorkerRunner(Runner):
         monitor.collect(trial, output)
         if ended.status:
             phase = _PHASES.get(self._position.get()[1], "call")
-            finding = status.judge(ended.status, phase, self.setting)
+            finding = errors.to_finding(ended.status, phase, self.setting)
             monitor.add(trial, [finding], f"{output}{ended.status}\n")
 
     def _died(self, monitor: Monitor, trial: Trial, stopped: Stop | None) -> None:
@@ -180,8 +175,8 @@ class WorkerRunner(Runner):
             raise CannotTest(f"The worker did not start:\n{ended.output.strip()[-2000:]}")
         if trial.findings or trial.skipped or (place == protocol.CLOSING and not ended.returncode):
             return
-        if status.has_status(ended.output):
-            finding = status.judge(ended.output, _PHASES.get(place, "call"), self.setting)
+        if errors.has_status(ended.output):
+            finding = errors.to_finding(ended.output, _PHASES.get(place, "call"), self.setting)
         else:
             finding = ending.crash(ended, None, "The runtime")
         monitor.add(trial, [finding], ended.output)
@@ -190,11 +185,7 @@ class WorkerRunner(Runner):
         place = self._position.get()[1]
         for number, finding in enumerate(trial.findings[known:], known):
             call = finding.call if finding.call is not None else place if place >= 0 else None
-            step: str | None
-            if call is not None:
-                step = self.setting.calls[call].label
-            else:
-                step = None if place == protocol.BETWEEN else _PLACES[place]
+            step = _PLACES.get(place) if call is None else self.setting.calls[call].label
             trial.findings[number] = msgspec.structs.replace(
                 finding, call=call, step=finding.step or step
             )

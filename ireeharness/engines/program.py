@@ -1,8 +1,9 @@
 """The `program` engine: the user's own executable, supervised as a workload."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from ireeharness.diagnostics.logs.explain import parse
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
@@ -14,7 +15,7 @@ from ireeharness.results.signature import signature
 class ProgramRunner(OneShotRunner):
     who = "The program"
 
-    def _command(self, folder: Path) -> Argv:
+    def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
         workload = self.setting.workload
         return [workload.program.absolute(), *(workload.arguments or ())]
 

@@ -1,21 +1,21 @@
 """The `runner` engine: our standalone program on the user's runtime, one process for each trial."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from ireeharness.diagnostics import ending
-from ireeharness.engines import status
+from ireeharness.engines import errors, stock
 from ireeharness.engines.base import Trial
 from ireeharness.engines.embedded import journal, plan
 from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
-from ireeharness.engines.tool import parameters_flag
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import Argv, Ended
-from ireeharness.results.finding import Finding
+from ireeharness.results.finding import LOAD, START_UP, Finding
 
 _JOURNAL = "journal"
 _OWN_ERROR = "ireeharness-runner: "
@@ -27,13 +27,13 @@ class StandaloneRunner(OneShotRunner):
         super().__init__(setting)
         self._program = program
 
-    def _command(self, folder: Path) -> Argv:
+    def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
         setting, workload = self.setting, self.setting.workload
-        parameters = [parameters_flag(s, path.absolute()) for s, path in workload.parameters]
+        parameters = [stock.parameters_flag(s, path.absolute()) for s, path in workload.parameters]
         written = plan.write(
             folder,
             setting.lane.hal_driver,
-            [*parameters, *setting.run_flags],
+            [*parameters, *flags],
             setting.modules,
             setting.calls,
             workload.stop_below,
@@ -48,22 +48,22 @@ class StandaloneRunner(OneShotRunner):
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
         written = journal.read(monitor.folder / _JOURNAL)
         trial.results, trial.seconds = written.results, written.seconds
-        if not ended.stopped and (written.place == "start-up" or _OWN_ERROR in ended.output):
+        if not ended.stopped and (written.place == START_UP or _OWN_ERROR in ended.output):
             raise CannotTest(
                 f"The runner did not run to its end: {ended.output.strip()[-600:]}",
                 "Check --launcher, and that the runtime is for the machine that runs it.",
             )
-        explained = trial.skipped or (trial.findings and not status.has_status(ended.output))
+        explained = trial.skipped or (trial.findings and not errors.has_status(ended.output))
         if written.place != "end" and not explained:
             monitor.add(trial, self._why_it_ended(written, trial, ended), ended.output)
         trial.findings = [self._placed(finding, written) for finding in trial.findings]
 
     def _why_it_ended(self, written: journal.Journal, trial: Trial, ended: Ended) -> list[Finding]:
-        if ended.returncode == 1 and status.has_status(ended.output):
-            phase: status.Phase = "load" if written.place == "load" else "call"
+        if ended.returncode == 1 and errors.has_status(ended.output):
+            phase: errors.Phase = "load" if written.place == LOAD else "call"
             if phase == "load" and ABOUT_THE_DEVICE.search(ended.output):
                 phase = "open"
-            return [status.judge(ended.output, phase, self.setting)]
+            return [errors.to_finding(ended.output, phase, self.setting)]
         return [] if trial.findings else [ending.crash(ended, None, self.who)]
 
     def _placed(self, finding: Finding, written: journal.Journal) -> Finding:

@@ -1,26 +1,27 @@
 """Chooses a lane's engine, and gets everything ready for its trials."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from contextlib import closing, suppress
 
 import msgspec
 
 from ireeharness.compiler.compile import Compiled, compile_workload
-from ireeharness.compiler.flags import BACKEND_FLAGS, value_of
+from ireeharness.compiler.flags import BACKEND_FLAGS, of_user, value_of
 from ireeharness.compiler.probe_plan import plan
 from ireeharness.diagnostics import ending
-from ireeharness.engines import devices
+from ireeharness.engines import devices, kinds, own_runtime, stock
 from ireeharness.engines.base import Runner
 from ireeharness.engines.embedded import runtimes
+from ireeharness.engines.kinds import Engine
 from ireeharness.engines.persistent import WorkerRunner
+from ireeharness.engines.program import ProgramRunner
 from ireeharness.engines.setting import Setting
+from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
 from ireeharness.host.machine import usable_memory
-from ireeharness.results.finding import Fault
-from ireeharness.results.lane import Engine, Lane, Limits
-from ireeharness.toolchain import detect, symbols
+from ireeharness.results.finding import BEFORE_RUNNING, Fault
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.toolchain import binaries, detect
 from ireeharness.workload import vmfb
 from ireeharness.workload.binding import BoundCall, bind
 from ireeharness.workload.spec import Workload
@@ -33,41 +34,54 @@ _DRIVER_FLAGS = ("--task_", "--cuda_", "--hip_", "--vulkan_", "--metal_")
 
 
 def resolve(workload: Workload, lane: Lane) -> Lane:
-    """The lane with its backend filled in, and its engine as far as that needs no download."""
+    """The lane with its backend filled in."""
     backend = lane.backend
     if backend is None and lane.driver.startswith("local-"):
-        if workload.program.suffix == ".vmfb":
+        if workload.is_prebuilt:
             named = vmfb.read(workload.program).backends
         else:
-            flags = [*workload.compile_flags, *lane.compile_flags]
-            named = tuple((value_of(flags, *BACKEND_FLAGS) or "").split(","))
+            named = tuple((value_of(of_user(workload, lane), *BACKEND_FLAGS) or "").split(","))
         backend = "vmvx" if "vmvx" in named and "llvm-cpu" not in named else None
-    lane = msgspec.structs.replace(lane, backend=backend or lane.target_backend)
-    return msgspec.structs.replace(lane, engine=lane.engine or _engine(workload, lane))
+    return msgspec.structs.replace(lane, backend=backend or lane.target_backend)
 
 
-def _engine(workload: Workload, lane: Lane) -> Engine:
-    if workload.arguments is not None:
-        return "program"
-    if lane.runtime:
-        if runtimes.inspect(lane.runtime).cmake_dir is None:
-            return "tool"
-        return "runner" if lane.launcher else "embedded"
-    flags = [*workload.run_flags, *lane.run_flags]
-    if lane.launcher or not all(flag.startswith(_DRIVER_FLAGS) for flag in flags):
-        return "tool"
-    return (
-        "wheel" if releases.get(lane.iree_runtime or lane.iree).at_least(_OLDEST_WHEEL) else "tool"
-    )
-
-
-def prepare(workload: Workload, lane: Lane, limits: Limits) -> Setting:
-    """Compiles the workload and checks its calls. Raises `Fault` for a finding made on the way."""
-    lane = resolve(workload, lane)
-    if workload.arguments is not None:
-        return _prepare_program(workload, lane, limits)
-    if lane.engine == "program":
+def choose(workload: Workload, lane: Lane) -> Engine:
+    """The engine that the lane asks for, or the nearest that can run it."""
+    if workload.is_executable:
+        return kinds.PROGRAM
+    asked = kinds.ENGINES[lane.engine] if lane.engine else None
+    if asked is kinds.PROGRAM:
         raise UsageError("The program engine runs an executable", "Name one after `--`.")
+    if lane.runtime:
+        return own_runtime.choose(lane, asked)
+    if asked and asked.needs_build:
+        raise CannotTest(
+            f"The {asked.name} engine needs an IREE runtime that you have built",
+            "Give --runtime its installed prefix or its build tree.",
+        )
+    tools_own = not all(flag.startswith(_DRIVER_FLAGS) for flag in stock.run_flags(workload, lane))
+    if asked is kinds.TOOL or (asked is None and (lane.launcher or tools_own)):
+        return kinds.TOOL
+    release = releases.get(lane.iree_runtime or lane.iree)
+    with suppress(CannotTest):  # it cannot be installed, which matters only once it is needed
+        if not (release.at_least(_OLDEST_WHEEL) and release.has_python_runtime()):
+            return kinds.TOOL
+    return kinds.WHEEL
+
+
+def pinned(workload: Workload, lane: Lane, engine: Engine) -> Lane:
+    """The lane as a report gives it: with its backend and its engine."""
+    return msgspec.structs.replace(resolve(workload, lane), engine=engine.name)
+
+
+def prepare(
+    workload: Workload, lane: Lane, limits: Limits, engine: Engine | None = None
+) -> Setting:
+    """Compiles the workload and checks its calls. Raises `Fault` for a finding made on the way."""
+    engine = engine or choose(workload, lane)
+    lane = pinned(workload, lane, engine)
+    if not engine.runs_modules:
+        return _prepare_program(workload, lane, limits)
     devices.require(lane)
     if lane.runtime:
         runtimes.require(lane.runtime, lane.sanitizer)
@@ -75,16 +89,16 @@ def prepare(workload: Workload, lane: Lane, limits: Limits) -> Setting:
     compiled = compile_workload(workload, lane, limits)
     calls = bind(workload, compiled.contents)
     _refuse_if_too_large(*_known_needs(compiled, calls), limits)
-    return Setting(workload, lane, limits, compiled, calls, compiled.probe, compiled.notes)
+    return Setting(workload, lane, engine, limits, compiled, calls, compiled.probe, compiled.notes)
 
 
 def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
-    if symbols.is_binary(workload.program):
+    if binaries.is_binary(workload.program):
         if lane.sanitizer != "plain":
             detect.require(lane.sanitizer, {"program": workload.program})
         lane = msgspec.structs.replace(lane, sanitizer=detect.flavour_of(workload.program))
-    probe = None if lane.launcher else plan(lane, releases.get(), workload.program)
-    return Setting(workload, lane, limits, None, (), probe)
+    probe = None if lane.launcher else plan(workload, lane)
+    return Setting(workload, lane, kinds.PROGRAM, limits, None, (), probe)
 
 
 def _known_needs(compiled: Compiled, calls: tuple[BoundCall, ...]) -> tuple[int, int]:
@@ -102,35 +116,28 @@ def _known_needs(compiled: Compiled, calls: tuple[BoundCall, ...]) -> tuple[int,
 def _refuse_if_too_large(certain: int, probable: int, limits: Limits) -> None:
     if certain > (limit := limits.memory or usable_memory()):
         finding = ending.too_large("The module", probable, limit)
-        raise Fault(msgspec.structs.replace(finding, step="before running"))
+        raise Fault(msgspec.structs.replace(finding, step=BEFORE_RUNNING))
 
 
 def start(setting: Setting) -> Runner:
     lane, release = setting.lane, setting.runtime_release
-    if lane.engine == "program":
-        from ireeharness.engines.program import ProgramRunner
-
+    if setting.engine is kinds.PROGRAM:
         return ProgramRunner(setting)
-    if lane.runtime or lane.engine in ("embedded", "runner"):
-        from ireeharness.engines import own_runtime
-
+    if lane.runtime:
         return own_runtime.start(setting)
     if lane.target and not lane.launcher:
         raise CannotTest(
             f"A module for {lane.target} needs a runtime and a launcher for that target",
             "Give --runtime and --launcher, or use `ireeharness export` to only compile it.",
         )
-    if lane.engine == "wheel" and release.at_least(_OLDEST_WHEEL) and release.has_python_runtime():
-        session = "ireeharness.engines.worker.wheel:WheelSession"
-        return WorkerRunner(setting, session, release.site("runtime"))
-    from ireeharness.engines.tool import ToolRunner
-
-    setting = replace(setting, lane=msgspec.structs.replace(lane, engine="tool"))
-    return ToolRunner(setting, release.tool("iree-run-module"))
+    if setting.engine is kinds.TOOL:
+        return ToolRunner(setting, release.tool("iree-run-module"))
+    session = "ireeharness.engines.worker.wheel:WheelSession"
+    return WorkerRunner(setting, session, release.site("runtime"))
 
 
-@contextmanager
-def open_lane(workload: Workload, lane: Lane, limits: Limits) -> Iterator[Runner]:
+def open_lane(
+    workload: Workload, lane: Lane, limits: Limits, engine: Engine | None = None
+) -> closing[Runner]:
     """Raises `Fault` if the compiler fails or the module cannot fit, `CannotTest` for a skip."""
-    with closing(start(prepare(workload, lane, limits))) as runner:
-        yield runner
+    return closing(start(prepare(workload, lane, limits, engine)))

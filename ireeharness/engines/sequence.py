@@ -9,21 +9,22 @@ from ireeharness.workload.binding import SCALAR_TYPES, BoundCall
 from ireeharness.workload.spec import ResultOf, SameAs
 from ireeharness.workload.values import Value
 
-FUNCTION = "main"
+FLAGS = ("--iree-hal-target-backends=vmvx",)
+"""To compile the module that makes the calls, which has no kernels of its own."""
 
 
 @dataclass(frozen=True)
-class Sequencer:
-    source: str
-    """A module to load after the workload's. Its function returns every call's results in turn."""
+class SingleCall:
+    function: str
     inputs: tuple[Value, ...]
+    source: str | None = None
+    """A module to load after the workload's. Its function returns every call's results in turn."""
 
 
-def is_needed(calls: Sequence[BoundCall]) -> bool:
-    return len(calls) > 1 or not all(isinstance(given, Value) for given in calls[0].inputs)
-
-
-def build(calls: Sequence[BoundCall]) -> Sequencer:
+def as_one(calls: Sequence[BoundCall]) -> SingleCall:
+    own = tuple(given for given in calls[0].inputs if isinstance(given, Value))
+    if len(calls) == 1 and len(own) == len(calls[0].inputs):
+        return SingleCall(calls[0].function.name, own)
     inputs: list[Value] = []
     parameters: list[str] = []
     imports: dict[str, str] = {}
@@ -59,13 +60,13 @@ def build(calls: Sequence[BoundCall]) -> Sequencer:
     lines = [
         "module @ireeharness_calls {",
         *imports.values(),
-        f"  func.func @{FUNCTION}({', '.join(parameters)}) -> ({_column(returned, 1)}) {{",
+        f"  func.func @main({', '.join(parameters)}) -> ({_column(returned, 1)}) {{",
         *body,
         f"    func.return{values}",
         "  }",
         "}",
     ]
-    return Sequencer("\n".join(lines) + "\n", tuple(inputs))
+    return SingleCall("main", tuple(inputs), "\n".join(lines) + "\n")
 
 
 def _type(letter: str) -> str:

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from ireeharness.compiler.compile import Compiled
-from ireeharness.compiler.flags import override
 from ireeharness.compiler.probe_plan import ProbePlan
+from ireeharness.engines.kinds import Engine
 from ireeharness.host import releases
 from ireeharness.host.watchdog import Watchdog
 from ireeharness.results.lane import Lane, Limits
@@ -40,6 +40,7 @@ class Setting:
     workload: Workload
     lane: Lane
     """With its engine and backend filled in."""
+    engine: Engine
     limits: Limits
     compiled: Compiled | None
     """`None` for the user's own program."""
@@ -56,12 +57,6 @@ class Setting:
         return releases.get(self.lane.iree_runtime or self.lane.iree)
 
     @property
-    def run_flags(self) -> list[str]:
-        workers = self.lane.workers if self.lane.hal_driver == "local-task" else None
-        flags = override(self.workload.run_flags, self.lane.run_flags)
-        return override(flags, [f"--task_topology_group_count={workers}"] if workers else [])
-
-    @property
     def environment(self) -> dict[str, str]:
         keep = self.workload.keep_heap and self.lane.sanitizer == "plain"
         return {"GLIBC_TUNABLES": _KEEP_HEAP} if keep else {}
@@ -70,7 +65,7 @@ class Setting:
         """`calls_at_once` is for an engine that cannot see where one call ends."""
         timeout = self.limits.timeout and self.limits.timeout * calls_at_once
         # A GPU works while its host sleeps, and a user's program may sleep on purpose.
-        may_idle = not self.lane.hal_driver.startswith("local-") or self.compiled is None
+        may_idle = not self.lane.on_cpu or self.compiled is None
         return Watchdog(self._patience * calls_at_once, timeout, self.limits.deadline, may_idle)
 
     @cached_property

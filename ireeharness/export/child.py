@@ -20,8 +20,7 @@ def export(builder: str, arguments: dict[str, Any], folder: str) -> None:
 def write(module: StatefulModule, folder: Path) -> None:
     module.write(folder)
     scope = SCOPE if any(slot.array is not None for slot in module.slots) else None
-    contained = all(slot.source is None or slot.array is not None for slot in module.slots)
-    interface = Interface(module.state_names, scope, contained)
+    interface = Interface(module.state_names, scope)
     (folder / INTERFACE).write_bytes(msgspec.json.encode(interface))
 
 

@@ -15,6 +15,11 @@ from ireeharness.export.recipe import READ_STATE
 from ireeharness.export.state import Slot
 from ireeharness.locations import PACKAGE
 
+# An op that JAX makes while it lowers gets the line of our own call. A stress campaign's id hashes
+# the module's text, so that line is always spelled the same, wherever in this file it stands.
+_OWN_LINE = re.compile(r'(?<="ireeharness/export/mlir\.py":)\d+:\d+ to \d*:\d+')
+_FIXED_LINE = "42:11 to :59"
+
 
 def render(name: str, slots: Sequence[Slot], methods: Sequence[Method]) -> str:
     with _short_locations():
@@ -28,7 +33,7 @@ def render(name: str, slots: Sequence[Slot], methods: Sequence[Method]) -> str:
             lines += _wrapper(method, slots, signature)
         if any(method.writes for method in methods):
             lines += _reader(slots, types)
-        text = _text(merged)
+        text = _OWN_LINE.sub(_FIXED_LINE, _text(merged))
     # JAX's bindings do not know IREE's dialects, so those ops go in as text.
     head, opening, rest = text.partition(f"module @{name} {{\n")
     return head + opening + "".join(f"  {line}\n" for line in lines) + rest

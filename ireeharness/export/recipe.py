@@ -1,9 +1,7 @@
 """Exports modules and runs them in JAX, in a child and through the cache. Imports no JAX itself."""
 
 import importlib.metadata
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as memoize
 from pathlib import Path
@@ -13,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.host import cache
+from ireeharness.host import atomic, cache
 from ireeharness.host.python import call_in_child
 from ireeharness.reference import exchange
 from ireeharness.reference.exchange import Parameters
@@ -31,8 +29,6 @@ class Interface(msgspec.Struct):
     state_names: tuple[str, ...]
     state_scope: str | None
     """The scope of `STATE_FILE`, if there is one."""
-    self_contained: bool
-    """Whether no leaf of the state is a `Parameter`, from a file of the user's."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +55,15 @@ class Exported:
         scope = self._interface().state_scope
         return ((scope, self.folder / STATE_FILE),) if scope else ()
 
-    @property
-    def is_self_contained(self) -> bool:
-        return self._interface().self_contained
-
     def save(self, call: int, results: Results, path: Path) -> None:
         """Writes what `read_state` returned, as a file that can stand in for `STATE_FILE`."""
         values = zip(self._interface().state_names, results[call], strict=True)
         data = safetensors.numpy.save({name: np.array(v.array, order="C") for name, v in values})
         file = path if path.suffix == ".safetensors" else path / STATE_FILE
-        staging = file.with_name(f".{file.name}.{os.getpid()}")
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            staging.write_bytes(data)
-            staging.replace(file)
+            with atomic.replacing(file) as partial:
+                partial.write_bytes(data)
         except OSError as error:
-            with suppress(OSError):
-                staging.unlink()
             raise UsageError(
                 f"Cannot save the state to {path}: {error.strerror}",
                 "Give --save a folder or a .safetensors path that you can write to.",
@@ -105,7 +93,7 @@ class Recipe:
 
         return Exported(cache.fetch("exports", self._key(), f"Exporting {self.label}", build))
 
-    def reference(self, calls: Sequence[Call], parameters: Parameters) -> Results:
+    def evaluate(self, calls: Sequence[Call], parameters: Parameters) -> Results:
         """JAX's results for every call but those that read the state out."""
 
         def build(folder: Path) -> None:
@@ -114,7 +102,7 @@ class Recipe:
 
         key = cache.key(self._key(), exchange.fingerprint(calls, parameters))
         label = f"Running {self.label} in JAX"
-        return exchange.read_results(cache.fetch("references", key, label, build))
+        return exchange.as_results(exchange.read(cache.fetch("references", key, label, build)))
 
     def _request(self) -> dict[str, object]:
         return {"builder": self.builder, "arguments": dict(self.arguments)}

@@ -44,10 +44,7 @@ def export(path: str, name: str, function: str | None, folder: str) -> None:
 def evaluate(path: str, name: str, folder: str) -> None:
     calls, _ = exchange.read(Path(folder))
     with _blamed_on(Path(path), name):
-        if calls:
-            child.run(_module(Path(path), name, calls[0].inputs), Path(folder))
-        else:
-            exchange.write(Path(folder), {})
+        child.run(_module(Path(path), name, calls[0].inputs), Path(folder))
 
 
 def _module(path: Path, name: str, inputs: Sequence[Value]) -> StatefulModule:

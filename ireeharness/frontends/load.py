@@ -1,41 +1,79 @@
-"""From what the user names to a workload."""
+"""From what the user names to a workload, through the first front end that takes the name.
+
+A front end is a module with `load(source, options) -> Workload`. It gives the program, with its
+source lines as MLIR locations, the calls, and the `Reference` that knows their right results.
+"""
 
 import difflib
+import importlib
 import os
 import re
-import shutil
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
-from ireeharness.workload import files, values
-from ireeharness.workload.options import WorkloadOptions, check_call_count, substitute
-from ireeharness.workload.spec import Call, Workload
+from ireeharness.workload import files
+from ireeharness.workload.options import WorkloadOptions, check_call_count
+from ireeharness.workload.spec import Workload
 
 DEFAULT = "gpt2-tiny"
 
 _CALL_OPTIONS = {"function": "--function", "inputs": "--input", "expected": "--expected-output"}
 _MODEL_OPTIONS = {
-    "model": "--model",
-    "text": "--text",
-    "batch": "--batch",
-    "sequence_length": "--sequence-length",
-    "learning_rate": "--learning-rate",
+    name: f"--{name.replace('_', '-')}"
+    for name in ("model", "text", "batch", "sequence_length", "learning_rate")
 }
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    module: str
+    """In this package. It is imported only when it is used."""
+    takes: Callable[[str, WorkloadOptions], object]
+    refuses: Mapping[str, str]
+    """The options that it would ignore, by field and flag."""
+    noun: str = ""
+    """What to call its workloads when it refuses one, if not by their names."""
+
+
+FRONT_ENDS = (
+    FrontEnd(
+        "executable",
+        lambda _, options: options.arguments is not None,
+        _CALL_OPTIONS | _MODEL_OPTIONS | {"steps": "--steps"},
+        "an executable",
+    ),
+    FrontEnd("builtins", lambda source, _: source in builtins.NAMES, _CALL_OPTIONS),
+    FrontEnd(
+        "workload_file",
+        lambda source, _: Path(source).suffix == ".toml",
+        _MODEL_OPTIONS | _CALL_OPTIONS,
+        "a workload file, which lists its own calls",
+    ),
+    FrontEnd("jax_file", lambda source, _: re.fullmatch(r".+\.py:.+", source), _MODEL_OPTIONS),
+    FrontEnd(
+        "program", lambda source, _: Path(source).suffix in files.PROGRAM_SUFFIXES, _MODEL_OPTIONS
+    ),
+)
 
 
 def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -> Workload:
     """`source` is a built-in name, a program or workload file, or `file.py:name`."""
-    options = options or WorkloadOptions()
+    source, options = str(source), options or WorkloadOptions()
     if options.steps is not None:
         check_call_count(options.steps)
-    workload = _load(str(source), options)
+    if not (front_end := next((f for f in FRONT_ENDS if f.takes(source, options)), None)):
+        raise _unknown(source)
+    for field, flag in front_end.refuses.items():
+        if getattr(options, field) not in (None, (), []):
+            cause = f"{flag} does not apply to {front_end.noun or source}"
+            raise UsageError(cause, "Leave it out.")
+    module = importlib.import_module(f"{__package__}.{front_end.module}")
+    workload: Workload = module.load(source, options)
     return replace(
         workload,
-        # Its own reference knows only its own files. XLA can still run it with the user's.
-        reference=None if options.parameters else workload.reference,
         companions=(
             *workload.companions,
             *(files.program(Path(path), options.params) for path in options.companions),
@@ -43,55 +81,6 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
         parameters=_parameters(workload, options.parameters),
         tolerance=workload.tolerance if options.tolerance is None else options.tolerance,
     )
-
-
-def _load(source: str, options: WorkloadOptions) -> Workload:
-    if options.arguments is not None:
-        _refuse(options, _CALL_OPTIONS | _MODEL_OPTIONS | {"steps": "--steps"}, "an executable")
-        return _executable(source, options)
-    if source in builtins.NAMES:
-        _refuse(options, _CALL_OPTIONS, source)
-        return builtins.load(source, options)
-    path = Path(source).expanduser()
-    function = re.fullmatch(r"(.+\.py):(.+)", source)
-    if not function and path.suffix not in (*files.PROGRAM_SUFFIXES, ".toml"):
-        raise _unknown(source)
-    _refuse(options, _MODEL_OPTIONS, source)
-    if path.suffix == ".toml":
-        from ireeharness.workload import toml_file
-
-        _refuse(options, _CALL_OPTIONS, "a workload file, which lists its own calls")
-        return toml_file.load(path, options)
-
-    inputs, expected = (
-        tuple(values.parse_all(substitute(text, options.params) for text in texts))
-        for texts in (options.inputs, options.expected)
-    )
-    if function:
-        from ireeharness.frontends import jax_file
-
-        file = files.existing(Path(function[1]), "Python file")
-        return jax_file.load(
-            file, function[2], inputs, expected, options.steps, options.function, options.read_state
-        )
-    program = files.program(path, options.params)
-    call = Call(options.function or files.default_function(program), inputs, expected)
-    return Workload(path.name, program, (call,) * (options.steps or 1))
-
-
-def _executable(source: str, options: WorkloadOptions) -> Workload:
-    if not (found := shutil.which(source)):
-        exists = os.path.isfile(source)  # noqa: PTH113 - it also says no to a name that is too long
-        raise UsageError(
-            f"{source} is not an executable" + " on PATH" * (os.sep not in source),
-            f"Write it as {Path(source).absolute()}, with `chmod +x`."
-            if exists
-            else "Check the path.",
-        )
-    arguments = tuple(
-        substitute(a, options.params) if options.params else a for a in options.arguments or ()
-    )
-    return Workload(Path(found).name, Path(found), (), arguments=arguments)
 
 
 def _parameters(workload: Workload, given: Sequence[str]) -> tuple[tuple[str, Path], ...]:
@@ -103,12 +92,6 @@ def _parameters(workload: Workload, given: Sequence[str]) -> tuple[tuple[str, Pa
         users.append(files.parameters("" if whole else scope, Path(text if whole else name)))
     scopes = {scope for scope, _ in users}
     return (*(pair for pair in workload.parameters if pair[0] not in scopes), *users)
-
-
-def _refuse(options: WorkloadOptions, flags: dict[str, str], what: str) -> None:
-    for field, flag in flags.items():
-        if getattr(options, field) not in (None, (), []):
-            raise UsageError(f"{flag} does not apply to {what}", "Leave it out.")
 
 
 def _unknown(source: str) -> UsageError:

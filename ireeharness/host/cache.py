@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import filelock
 import msgspec
 import platformdirs
 
 from ireeharness.errors import CannotTest
+from ireeharness.host import stopping
 from ireeharness.progress import activity
 
 _LAYOUT = "v1"
@@ -84,7 +86,7 @@ def fetch(kind: str, name: str, label: str, build: Callable[[Path], None]) -> Pa
     if path := lookup(kind, name):
         return path
     path = _kind_folder(kind) / name
-    with activity(label), _lock(path):
+    with activity(label), _when_free(_lock(path)):
         if lookup(kind, name):
             return path
         staging = path.with_name(name + _STAGING)
@@ -109,6 +111,15 @@ def store(kind: str, file_name: str, data: bytes) -> Path:
 
     name = key(file_name, hashlib.sha256(data).hexdigest())
     return fetch(kind, name, file_name, write) / file_name
+
+
+def remember(kind: str, name: str, label: str, compute: Callable[[], object]) -> Any:
+    """The JSON-like result of `compute`, which is called only if the cache does not have it."""
+
+    def write(folder: Path) -> None:
+        (folder / "answer.json").write_bytes(msgspec.json.encode(compute()))
+
+    return msgspec.json.decode((fetch(kind, name, label, write) / "answer.json").read_bytes())
 
 
 @contextmanager
@@ -177,6 +188,20 @@ def _lock_file(path: Path) -> Path:
 
 def _lock(path: Path) -> filelock.BaseFileLock:
     return filelock.FileLock(_lock_file(path), thread_local=False)
+
+
+@contextmanager
+def _when_free(lock: filelock.BaseFileLock) -> Iterator[None]:
+    while not lock.is_locked:
+        stopping.check_cancelled()
+        try:
+            lock.acquire(timeout=0.1)
+        except filelock.Timeout:
+            stopping.check_deadline()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _manifest(path: Path) -> _Manifest:

@@ -5,10 +5,9 @@ import re
 import signal
 import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, Self
@@ -16,6 +15,7 @@ from typing import IO, Literal, Self
 import psutil
 
 from ireeharness.errors import CannotTest
+from ireeharness.host import stopping
 from ireeharness.host.machine import usable_memory
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -39,18 +39,6 @@ _LONER_SECONDS = 5.0
 _OUTPUT_LIMIT = 8 << 20
 
 _AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-
-_cancelled = threading.Event()
-
-
-@contextmanager
-def cancelling() -> Iterator[None]:
-    """Passes Ctrl-C on: meanwhile, each thread that waits on a child raises KeyboardInterrupt."""
-    _cancelled.set()
-    try:
-        yield
-    finally:
-        _cancelled.clear()
 
 
 @dataclass(frozen=True)
@@ -140,8 +128,7 @@ class Child:
 
     def wait(self, seconds: float) -> int | None:
         """The return code, or `None` if the child is still running after that long."""
-        if _cancelled.is_set():
-            raise KeyboardInterrupt
+        stopping.check_cancelled()
         try:
             return self._process.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -224,10 +211,11 @@ def run(
     timeout: float | None = None,
     memory_limit: int | None = None,
 ) -> Ended:
-    """Runs a helper program to its end."""
+    """Runs a helper program to its end. Raises `OutOfTime` at this thread's deadline."""
     with Child(argv, env=env, cwd=cwd, stdin=stdin, memory_limit=memory_limit) as child:
 
         def overdue(_cpu: float) -> Stop | None:
+            stopping.check_deadline()
             late = timeout is not None and time.monotonic() - child.started > timeout
             return "timeout" if late else None
 

@@ -48,11 +48,15 @@ class Release:
     def at_least(self, version: str) -> bool:
         return order(self.version) >= order(version)
 
+    def requirement(self, part: Part) -> str:
+        """As for pip. The packages were renamed with the first numbered release."""
+        return f"iree-{'base-' if self.at_least('2.9.0') else ''}{part}=={self.version}"
+
     def site(self, part: Part) -> Path:
         """The folder that holds this part's `iree` package. It is fetched if need be."""
         if self.is_installed and (site := _installed_site(part)):
             return site
-        name = f"iree-{'base-' if self.at_least('2.9.0') else ''}{part}=={self.version}"
+        name = self.requirement(part)
         key = cache.key(name, sys.implementation.cache_tag)
         return cache.fetch("release", key, f"Installing {name}", lambda to: _install(name, to))
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from ireeharness import locations
 from ireeharness.host.child import POLL_SECONDS, Child
 
-# The sentinel waits a quarter of a second for each thread that does not answer.
-_DUMP_SECONDS = 5.0
+# The sentinel gives each thread little more than a second, so a dump that stops for this has ended.
+_SILENT_SECONDS = 5.0
 
 
 def environment(dump: Path, preload: Sequence[Path] = ()) -> dict[str, str]:
@@ -40,9 +40,11 @@ def request_dump(child: Child, dump: Path) -> None:
     """Has a running child write every thread's stack, and waits for that."""
     if not dump.exists():  # it has no sentinel
         return
-    size = dump.stat().st_size
+    start = size = dump.stat().st_size
     child.send_signal(signal.SIGURG)
-    deadline = time.monotonic() + _DUMP_SECONDS
-    while child.wait(POLL_SECONDS) is None and time.monotonic() < deadline:
-        if dump.read_bytes()[size:].endswith(b"\nend\n"):
+    grew = time.monotonic()
+    while child.wait(POLL_SECONDS) is None and time.monotonic() - grew < _SILENT_SECONDS:
+        if (data := dump.read_bytes())[start:].endswith(b"\nend\n"):
             return
+        if len(data) > size:
+            size, grew = len(data), time.monotonic()

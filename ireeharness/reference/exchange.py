@@ -5,13 +5,13 @@ import hashlib
 import importlib.metadata
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
-from ireeharness.workload.spec import Call, Input, ResultOf, Results, SameAs, Workload
+from ireeharness.workload.spec import Call, ResultOf, Results, SameAs, Workload, is_module
 from ireeharness.workload.values import Array, Value
 
 Arrays = list[Array]
@@ -38,13 +38,12 @@ class Job:
 
     @classmethod
     def of(cls, workload: Workload) -> Self:
-        programs = (*workload.companions, workload.program)
-        if any(path.suffix == ".vmfb" for path in programs):
+        if any(map(is_module, workload.programs)):
             raise CannotTest(
                 "XLA cannot run a compiled .vmfb", "Give the .mlir file, or --expected-output."
             )
-        calls = tuple(replace(call, expected=()) for call in workload.calls)
-        return cls(programs, workload.parameters, calls, workload.stop_below)
+        calls = tuple(call.unchecked() for call in workload.calls)
+        return cls(workload.programs, workload.parameters, calls, workload.stop_below)
 
     def key(self) -> str:
         inputs = fingerprint(self.calls, self.parameters)
@@ -61,8 +60,8 @@ def read(folder: Path) -> Any:
         return pickle.load(file)
 
 
-def read_results(folder: Path) -> Results:
-    return {call: [Value.of(array) for array in arrays] for call, arrays in read(folder).items()}
+def as_results(arrays: dict[int, Arrays]) -> Results:
+    return {call: [Value.of(array) for array in results] for call, results in arrays.items()}
 
 
 def play(
@@ -90,15 +89,16 @@ def play(
 
 def fingerprint(calls: Sequence[Call], parameters: Parameters) -> object:
     """What a reference's results depend on besides the program, as a part of a cache key."""
-    spell = functools.cache(_input)  # a training step's inputs recur in every step
+    spell = functools.cache(contents)  # a training step's inputs recur in every step
     spelled = [(call.function, call.role, [spell(i) for i in call.inputs]) for call in calls]
     return spelled, [(scope, _file(path)) for scope, path in parameters]
 
 
-def _input(given: Input) -> object:
-    if isinstance(given, ResultOf | SameAs):
-        return repr(given)
-    return given.type, hashlib.sha256(given.to_bytes()).hexdigest()
+def contents(given: object) -> object:
+    """What stands for a value, or for anything else that a reference is given, in a cache key."""
+    if isinstance(given, Value):
+        return given.type, hashlib.sha256(given.to_bytes()).hexdigest()
+    return repr(given)
 
 
 def _file(path: Path) -> object:

@@ -1,31 +1,102 @@
-"""A workload's results from outside IREE."""
+"""XLA as a `Reference`, for StableHLO and the dialects that can be translated to it."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ireeharness.host import cache
+from ireeharness.errors import CannotTest
+from ireeharness.host import cache, stopping
 from ireeharness.host.python import call_in_child
 from ireeharness.reference import exchange
-from ireeharness.workload.spec import Results, Workload
+from ireeharness.reference.exchange import Job, Parameters
+from ireeharness.workload.spec import Call, Excuse, Intermediate, Results, Workload
+from ireeharness.workload.values import Value
 
-TIME_LIMIT = 900.0
-"""Seconds. A program may loop for ever; the 124M model's experiments take a third of this."""
+# A program may loop for ever. The 124M model's experiments take a third of this.
+_MOST_SECONDS = 900.0
+# The experiments run this many calls, or the next power of two that is enough, so that asking
+# about the next few calls finds them in the cache.
+_FEWEST_CALLS = 8
 
 
-def results(workload: Workload, seconds: float = TIME_LIMIT) -> Results:
-    """By the workload's own reference, or else by XLA. Calls may be left out.
+class XlaReference:
+    name = "XLA"
 
-    Raises `CannotTest` where XLA cannot run the program, or takes more than `seconds`.
-    """
-    if workload.reference:
-        return workload.reference()
-    job = replace(exchange.Job.of(workload), stop_below=None)
+    def __init__(self) -> None:
+        self._refusals: dict[str, CannotTest] = {}
+        """By job, since each takes seconds to get."""
 
-    def build(folder: Path) -> None:
-        with cache.scratch() as request:
-            exchange.write(request, job)
-            target = "ireeharness.reference.child.bench:results"
-            call_in_child(target, request=request, folder=folder, seconds=seconds)
+    def results(self, workload: Workload, seconds: float = math.inf) -> Results:
+        job = replace(Job.of(workload), stop_below=None)
+        label = f"Running {workload.name} on XLA"
+        return exchange.as_results(self._ask("bench:results", label, seconds, job))
 
-    label = f"Running {workload.name} on XLA"
-    return exchange.read_results(cache.fetch("references", job.key(), label, build))
+    def intermediates(
+        self, workload: Workload, call: int, seconds: float = math.inf
+    ) -> Sequence[Intermediate]:
+        job = Job.of(workload)
+        job = replace(job, calls=job.calls[: call + 1], stop_below=None)
+        found = self._ask("bench:intermediates", f"Tracing {workload.name} on XLA", seconds, job)
+        return [Intermediate(op, source, Value.of(array)) for op, source, array in found]
+
+    def excuse(
+        self,
+        workload: Workload,
+        call: int,
+        result: int,
+        actual: Value,
+        demoted: Sequence[str],
+        seconds: float = math.inf,
+    ) -> Excuse | None:
+        """Every element must be accounted for: by agreeing with XLA, by rounding and summation
+        order, by the demotion of 64-bit types, or by what StableHLO leaves open.
+        """
+        job = Job.of(workload)
+        calls = list(job.calls[: max(_FEWEST_CALLS, 1 << call.bit_length())])
+        while len(calls) > call + 1 and calls[-1].role == "state":
+            calls.pop()
+        large = actual.array.size > exchange.LARGE_RESULT
+        job = replace(job, calls=tuple(calls), focus=(call, result) if large else None)
+        label = "Testing whether the difference is benign"
+        found = self._ask("excuses:find", label, seconds, job, call, result, actual, demoted)
+        return Excuse(*found) if found else None
+
+    def _ask(self, function: str, label: str, seconds: float, job: Job, *more: object) -> Any:
+        """What a function in `child/` returns, from the cache if it was asked before."""
+
+        def build(folder: Path) -> None:
+            exchange.write(folder, (job, *more))
+            target = f"{__package__}.child.{function}"
+            call_in_child(f"{__package__}.child.bench:serve", function=target, folder=folder)
+
+        if (key := job.key()) in self._refusals:
+            raise self._refusals[key]
+        name = cache.key(key, function, [exchange.contents(part) for part in more])
+        try:
+            with stopping.within(min(seconds, _MOST_SECONDS)):
+                return exchange.read(cache.fetch("references", name, label, build))
+        except CannotTest as error:
+            if not isinstance(error, stopping.OutOfTime):
+                self._refusals[key] = error
+            raise
+
+
+class JaxReference(XlaReference):
+    """Takes the results from the Python functions that the program was exported from."""
+
+    name = "JAX"
+
+    def __init__(self, evaluate: Callable[[Sequence[Call], Parameters], Results]) -> None:
+        super().__init__()
+        self._evaluate = evaluate
+
+    def results(self, workload: Workload, seconds: float = math.inf) -> Results:
+        calls = [call.unchecked() for call in workload.calls]
+        # JAX may cross `stop_below` a step apart from IREE, and then ends with another model.
+        wanted = ("call", "step") if workload.stop_below is None else ("step",)
+        while calls and calls[-1].role not in wanted:
+            calls.pop()
+        with stopping.within(min(seconds, _MOST_SECONDS)):
+            return self._evaluate(calls, workload.parameters) if calls else {}

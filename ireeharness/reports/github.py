@@ -27,8 +27,7 @@ def render(report: Report) -> str:
 
 
 def _blocks(report: Report) -> Iterator[str]:
-    status, headline = wording.headline(report)
-    yield f"## {_MARKS[status]} {markdown.text(headline)}"
+    yield f"## {_MARKS[report.status]} {markdown.text(wording.headline(report))}"
     yield f"ireeharness {markdown.text(report.command)} on {markdown.text(report.workload)}"
     if report.interrupted:
         yield "**Interrupted.** These are the results so far."
@@ -96,7 +95,7 @@ def _samples(name: str, samples: list[Sample]) -> str:
     rows = [
         (
             markdown.text(sample.point),
-            f"{_MARKS[wording.sample_status(sample)]} {markdown.text(sample.outcome)}",
+            f"{_MARKS[sample.status]} {markdown.text(sample.outcome)}",
             wording.failures_text(sample),
             markdown.text(sample.detail),
         )

@@ -33,7 +33,7 @@ def render(report: Report) -> str:
 
 
 def _cases(report: Report) -> Iterator[Any]:
-    headline = wording.headline(report)
+    headline = report.status, wording.headline(report)
     if verdict := report.verdict:
         lines = [verdict.summary, *(f"{k}: {v}" for k, v in wording.verdict_facts(verdict))]
         lines += [f"{e.status}: {e.experiment}: {e.detail}" for e in verdict.evidence]

@@ -57,9 +57,8 @@ def _fill(page: "_Page", report: Report) -> None:
     page.notes(report)
     if report.stress:
         page.stress(report)
-    headline = wording.headline(report)
     page.gap()
-    page.line(headline.text + ".", "bold " + _STYLES[headline.status])
+    page.line(wording.headline(report) + ".", "bold " + _STYLES[report.status])
     if report.verdict:
         told = [fact for finding, _ in found for fact in wording.facts(finding)]
         page.verdict(report.verdict, told)
@@ -137,7 +136,7 @@ class _Page:
             [
                 (
                     s.point,
-                    _text(s.outcome, _STYLES[wording.sample_status(s)]),
+                    _text(s.outcome, _STYLES[s.status]),
                     wording.failures_text(s),
                     s.detail,
                 )

@@ -1,6 +1,6 @@
 """A fault seen in a trial."""
 
-from typing import Literal
+from typing import Final, Literal, TypedDict
 
 import msgspec
 
@@ -25,6 +25,59 @@ Site = Literal["compiler", "kernel", "scheduler", "runtime", "program", "unknown
 kernel, or as a breach of the scheduler's contract. `runtime`: elsewhere in IREE's runtime.
 `program`: in the user's own native code.
 """
+
+
+# The steps that are not a call of the workload, as `Finding.step` spells them.
+COMPILE: Final = "compile"
+BEFORE_RUNNING: Final = "before running"
+START_UP: Final = "start-up"
+OPENING: Final = "opening the device"
+LOAD: Final = "load"
+BETWEEN_CALLS: Final = "between calls"
+TEARDOWN: Final = "teardown"
+
+Against = Literal["reference", "trials", "same-module"]
+"""What a wrong result differs from: the results of a reference or another module, those of most
+other trials, or those of the same module in another lane."""
+
+
+class Details(TypedDict, total=False):
+    """What only some findings have. Sizes are in bytes."""
+
+    tool: str  # who reported it: `probe`, a sanitizer, a debugger, `IREE`
+    report: str  # that tool's own name for it
+    status: str  # IREE's status code
+    chaos: str  # the trial's perturbation
+    stacks_from: str  # the program that the stacks were taken under, if not the lane's own
+    kernel_running: int  # 1 or 0, where the flight recorder can tell
+    # A wrong result. Without `against`, it differs from what the user expects.
+    against: Against
+    output: int
+    first_index: str
+    count: int
+    largest_error: float
+    # A hang.
+    stopped: str  # why: `timeout`, `idle` or `stuck`
+    progressing: int  # 1 if workgroups were still finishing
+    # Memory that ran out or leaked.
+    needed: int
+    limit: int
+    stack_needed: int
+    stack_size: int
+    leak: str
+    objects: int
+    # A stray access or a race.
+    access: str
+    bytes: int
+    binding_length: int
+    binding_exceeds_allocation: int
+    fell_in_binding: int
+    between: Literal["workgroups", "dispatches"]
+    barrier: Literal["absent", "unknown"]
+    other_dispatch: str
+    other_binding: int
+    same_kernel_at: str  # the other source lines that launch this kernel
+    contract: str  # the clause of the scheduler's contract that was broken
 
 
 class Frame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -59,7 +112,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     call: int | None = None
     """The index of the workload's call that was running."""
     step: str | None = None
-    """What was running, in words: `compile`, `load`, `step 3`, `call 1 (main)`, `teardown`."""
+    """What was running: a call, as `step 3` or `call 1 (main)`, or one of the steps above."""
     signal: str | None = None
     address: int | None = None
     thread: str | None = None
@@ -69,7 +122,20 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None = None
     log: str | None = None
     """The path of the raw log."""
-    details: dict[str, str | int | float] = {}
+    details: Details = {}
+
+    @property
+    def in_compiler(self) -> bool:
+        return self.step == COMPILE or self.site == "compiler"
+
+    @property
+    def needs_fresh_process(self) -> bool:
+        """Whether it came in a step that a long-lived worker may take only once."""
+        return self.step in (START_UP, OPENING, LOAD, TEARDOWN)
+
+    @property
+    def from_sanitizer(self) -> bool:
+        return self.details.get("tool", "").endswith("Sanitizer")
 
 
 class Fault(Exception):

@@ -4,8 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from ireeharness.units import count
+
 Sanitizer = Literal["plain", "asan", "tsan"]
-Engine = Literal["wheel", "tool", "embedded", "runner", "program"]
+EngineName = Literal["wheel", "tool", "embedded", "runner", "program"]
 
 CPU_DRIVERS = ("local-sync", "local-task", "vmvx")
 SANITIZERS: tuple[Sanitizer, ...] = ("plain", "asan", "tsan")
@@ -27,7 +29,7 @@ class Lane(msgspec.Struct, frozen=True, kw_only=True):
     backend: str | None = None
     sanitizer: Sanitizer = "plain"
     workers: int | None = None
-    engine: Engine | None = None
+    engine: EngineName | None = None
     iree: str | None = None
     """The PyPI release of the compiler and the runtime; the installed one if `None`."""
     iree_runtime: str | None = None
@@ -50,8 +52,19 @@ class Lane(msgspec.Struct, frozen=True, kw_only=True):
         return "local-task" if self.driver == "vmvx" else self.driver
 
     @property
+    def on_cpu(self) -> bool:
+        return self.hal_driver.startswith("local-")
+
+    @property
     def target_backend(self) -> str:
         return self.backend or _BACKEND_OF_DRIVER.get(self.driver.partition(":")[0], "llvm-cpu")
+
+    def on_driver(self, driver: str, backend: str | None = None) -> "Lane":
+        """Spells each combination in one way, so that equal lanes compare equal."""
+        backend = backend or self.target_backend
+        workers = self.workers if driver == "local-task" else None
+        driver = "vmvx" if (backend, driver) == ("vmvx", "local-task") else driver
+        return msgspec.structs.replace(self, driver=driver, backend=backend, workers=workers)
 
     @property
     def label(self) -> str:
@@ -62,7 +75,7 @@ class Lane(msgspec.Struct, frozen=True, kw_only=True):
         if self.sanitizer != "plain":
             parts.append(self.sanitizer)
         if self.workers is not None:
-            parts.append(f"{self.workers} worker{'s' * (self.workers != 1)}")
+            parts.append(count(self.workers, "worker"))
         if self.iree_runtime:
             parts.append(f"runtime {self.iree_runtime}")
         return ", ".join(parts)

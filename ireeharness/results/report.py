@@ -1,6 +1,6 @@
 """What a command found: the `--json` document."""
 
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import msgspec
 
@@ -14,6 +14,12 @@ Checked = Literal["kernels", "allocator", "runtime"]
 Layer = Literal[
     "kernel", "scheduler", "runtime", "compiler", "vmvx", "input", "undetermined", "none"
 ]
+
+
+# The outcomes at a point of a search, beside the names of failures.
+PASS: Final = "pass"
+CANNOT_TEST: Final = "can't test"
+COMPILE_ERROR: Final = "compile error"
 
 
 class Span(msgspec.Struct, frozen=True, kw_only=True):
@@ -118,6 +124,10 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True):
     failures: int
     detail: str = ""
 
+    @property
+    def status(self) -> Status:
+        return "pass" if self.outcome == PASS else "fail" if self.failures else "skip"
+
 
 class Bisection(msgspec.Struct, kw_only=True):
     transitions: list[Transition]
@@ -134,6 +144,37 @@ class Sweep(msgspec.Struct, kw_only=True):
     """The known limit that the edge lies on, such as `4 GiB`."""
     samples: list[Sample] = []
     error_rate: float | None = None
+
+
+class Shrinking(msgspec.Struct, kw_only=True):
+    """Each pair is before and after."""
+
+    file: str
+    command: str
+    calls: tuple[int, int]
+    flags: tuple[int, int]
+    dispatches: tuple[int | None, int | None]
+    program_bytes: tuple[int, int]
+    dispatch: str | None
+    trials: int
+    failures: int
+    rate_low: float
+    rate_high: float
+    finished: bool
+    """Whether every cut was tried."""
+
+
+class Packed(msgspec.Struct, kw_only=True):
+    file: str
+    size: int
+    stock_tools: bool | None
+    """Whether repro.sh showed the failure with stock tools alone."""
+
+
+class Replayed(msgspec.Struct, kw_only=True):
+    reproduced: bool
+    expected: str | None
+    """The signature of the failure that the bundle is about."""
 
 
 class Origin(msgspec.Struct, kw_only=True):
@@ -160,6 +201,24 @@ class Report(msgspec.Struct, kw_only=True):
     bisect: Bisection | None = None
     sweep: Sweep | None = None
     origin: Origin | None = None
+    shrink: Shrinking | None = None
+    bundle: Packed | None = None
+    replay: Replayed | None = None
 
     def all_findings(self) -> list[Finding]:
         return self.findings + [finding for lane in self.lanes for finding in lane.findings]
+
+    @property
+    def status(self) -> Status:
+        """Decides the exit status. What did not run is never a pass."""
+        if self.verdict and self.verdict.layer != "none":
+            return "fail"
+        if self.verdict and not self.interrupted:
+            return "pass"
+        samples = [sample for s in (self.bisect, self.sweep) if s for sample in s.samples]
+        statuses = {part.status for part in self.lanes} | {part.status for part in samples}
+        if "fail" in statuses or self.all_findings() or (self.bisect and self.bisect.transitions):
+            return "fail"
+        if self.sweep and self.sweep.first_bad is not None:
+            return "fail"
+        return "pass" if "pass" in statuses and not self.interrupted else "skip"

@@ -9,7 +9,6 @@ from ireeharness.results.report import (
     LaneResult,
     Report,
     Sample,
-    Status,
     StressSummary,
     Sweep,
     Transition,
@@ -40,11 +39,6 @@ _SITES = {
     "runtime": "the runtime",
     "program": "the program's own code",
 }
-
-
-class Headline(NamedTuple):
-    status: Status
-    text: str
 
 
 class Sighting(NamedTuple):
@@ -81,47 +75,29 @@ def sightings(report: Report) -> list[Sighting]:
     ]
 
 
-def headline(report: Report) -> Headline:
-    """The outcome in one line. What did not run is never called a pass."""
+def headline(report: Report) -> str:
+    """The outcome in one line: `Report.status`, in words."""
     if report.verdict and not (report.interrupted and report.verdict.layer == "none"):
-        layer = report.verdict.layer
-        return Headline("pass" if layer == "none" else "fail", _VERDICTS[layer])
+        return _VERDICTS[report.verdict.layer]
     if report.bisect and report.bisect.transitions:
-        changes = "; ".join(map(transition_text, report.bisect.transitions))
-        return Headline("fail", f"The outcome changes: {changes}")
+        return f"The outcome changes: {'; '.join(map(transition_text, report.bisect.transitions))}"
     if report.sweep and report.sweep.first_bad is not None:
-        return Headline("fail", sweep_text(report.sweep))
+        return sweep_text(report.sweep)
     failed = sum(lane.status == "fail" for lane in report.lanes)
     skipped = sum(lane.status == "skip" for lane in report.lanes)
     if (faults := len(sightings(report))) or failed:
         where = f" in {failed} of {count(len(report.lanes), 'lane')}" if failed else ""
-        return Headline("fail", f"{count(faults, 'finding') if faults else 'A failure'}{where}")
+        return f"{count(faults, 'finding') if faults else 'A failure'}{where}"
+    if report.status == "fail":
+        return "It fails, and no point was found where that changes"
     if report.interrupted:
-        return Headline("skip", "Interrupted, with no finding so far")
-    if report.command == "explain":
-        return Headline("skip", "No report in the log")
+        return "Interrupted, with no finding so far"
+    if report.status == "skip":
+        return "No report in the log" if report.command == "explain" else "Nothing could be tested"
     if report.bisect or report.sweep:
-        return _searched(report)
-    if skipped == len(report.lanes):
-        return Headline("skip", "Nothing could be tested")
+        return "No failure at any point that could be tested"
     rest = f"; {skipped} skipped" if skipped else ""
-    return Headline("pass", f"No finding in {count(len(report.lanes) - skipped, 'lane')}{rest}")
-
-
-def _searched(report: Report) -> Headline:
-    samples = [sample for s in (report.bisect, report.sweep) if s for sample in s.samples]
-    statuses = {sample_status(sample) for sample in samples}
-    if "fail" in statuses:
-        return Headline("fail", "It fails, and no point was found where that changes")
-    if "pass" in statuses:
-        return Headline("pass", "No failure at any point that could be tested")
-    return Headline("skip", "Nothing could be tested")
-
-
-def sample_status(sample: Sample) -> Status:
-    if sample.outcome == "pass":
-        return "pass"
-    return "fail" if sample.failures else "skip"
+    return f"No finding in {count(len(report.lanes) - skipped, 'lane')}{rest}"
 
 
 def transition_text(change: Transition) -> str:

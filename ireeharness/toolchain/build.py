@@ -15,7 +15,7 @@ from ireeharness.host.child import run
 from ireeharness.results.lane import Sanitizer
 from ireeharness.toolchain import compilers, flags
 from ireeharness.toolchain.cmake import BuildFailed, Tree
-from ireeharness.toolchain.compilers import Compiler
+from ireeharness.toolchain.compilers import NativeCompiler
 
 _INCLUDED_COMPONENT = re.compile(rb'^#include "(\w+)/', re.MULTILINE)
 
@@ -25,7 +25,7 @@ class Flavour:
     """A compiler with one sanitizer. Nothing is built until it is asked for."""
 
     sanitizer: Sanitizer
-    compiler: Compiler
+    compiler: NativeCompiler
     runtime: Path | None
     """The sanitizer's shared runtime. To preload it, use `preload`."""
 
@@ -66,7 +66,7 @@ def product(
     target: str,
     file: str,
     sanitizer: Sanitizer,
-    compiler: Compiler | None,
+    compiler: NativeCompiler | None,
     *,
     platform: Path | None = None,
     definitions: Mapping[str, str] | None = None,
@@ -101,7 +101,7 @@ def product(
     return cache.fetch("native", name, f"Building {file} ({sanitizer})", build) / file
 
 
-def _tsan_starter(compiler: Compiler) -> Path:
+def _tsan_starter(compiler: NativeCompiler) -> Path:
     source = locations.sources() / "toolchains" / "common" / "start_tsan.cc"
     file = "libireeharness_start_tsan.so"
 

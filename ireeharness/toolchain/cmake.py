@@ -11,7 +11,7 @@ from ireeharness import locations
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import run
 from ireeharness.results.lane import Sanitizer
-from ireeharness.toolchain.compilers import Compiler
+from ireeharness.toolchain.compilers import NativeCompiler
 
 # Enough for a compiler's first error with its notes, and short enough to read in a terminal.
 _EXCERPT_LINES = 15
@@ -60,7 +60,7 @@ class Tree:
 
     path: Path
     sanitizer: Sanitizer
-    compiler: Compiler | None
+    compiler: NativeCompiler | None
     """`None` when `platform` chooses it."""
     platform: Path | None = None
     """A toolchain file for cross-compiling, which the flavour's own file loads first."""

@@ -22,7 +22,7 @@ _QUERY_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
-class Compiler:
+class NativeCompiler:
     """A C and a C++ driver of one family. Each is a command, since `CC` may be `ccache gcc`."""
 
     cc: tuple[str, ...]
@@ -47,13 +47,13 @@ class Compiler:
         return None if sanitizer == "plain" else _runtime(self, sanitizer)
 
 
-def find() -> Compiler:
+def find() -> NativeCompiler:
     """The compiler that `CC` and `CXX` name, or else the system's. Either implies the other."""
     return _find(os.environ.get("CC", ""), os.environ.get("CXX", ""), os.environ.get("PATH", ""))
 
 
 @functools.cache
-def _find(cc: str, cxx: str, path: str) -> Compiler:
+def _find(cc: str, cxx: str, path: str) -> NativeCompiler:
     if not cc and not cxx:
         pairs = [("cc", "c++"), ("gcc", "g++"), ("clang", "clang++")]
         usable = (p for p in pairs if all(shutil.which(name, path=path) for name in p))
@@ -66,7 +66,7 @@ def _find(cc: str, cxx: str, path: str) -> Compiler:
             f"CC is {family} and CXX is {other}, whose sanitizer runtimes cannot share a process",
             "Set both to the same compiler, or set only one.",
         )
-    return Compiler(c_driver, cxx_driver, family, version, _ask(c_driver, "-dumpmachine"))
+    return NativeCompiler(c_driver, cxx_driver, family, version, _ask(c_driver, "-dumpmachine"))
 
 
 def _sibling(command: str) -> str:
@@ -110,12 +110,12 @@ def _identify(driver: tuple[str, ...]) -> tuple[Family, str]:
 
 
 @functools.cache
-def _file(compiler: Compiler, name: str) -> Path | None:
+def _file(compiler: NativeCompiler, name: str) -> Path | None:
     path = Path(_ask(compiler.cc, f"-print-file-name={name}"))
     return path.resolve() if path.is_absolute() and path.is_file() else None
 
 
-def _runtime(compiler: Compiler, sanitizer: Sanitizer) -> Path:
+def _runtime(compiler: NativeCompiler, sanitizer: Sanitizer) -> Path:
     if sys.platform == "darwin":
         names = [f"libclang_rt.{sanitizer}_osx_dynamic.dylib"]
     elif compiler.family == "clang":

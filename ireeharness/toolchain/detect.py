@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import SANITIZERS, Sanitizer
-from ireeharness.toolchain import symbols
+from ireeharness.toolchain import binaries
 from ireeharness.toolchain.flags import WHY_EXCLUSIVE
 
 # Every instrumented object calls its sanitizer's initializer from a constructor.
@@ -21,16 +21,16 @@ _MARKERS = {
 def flavour_of(path: Path) -> Sanitizer:
     """The sanitizer of an ELF or Mach-O file, a static library, or the kernels of a vmfb."""
     try:
-        if not symbols.is_binary(path):
+        if not binaries.is_binary(path):
             raise UsageError(
                 f"{path} is not an ELF or Mach-O file, a static library or a vmfb",
                 "Name the binary itself, not a script that starts it.",
             )
-        found = {_MARKERS[name] for name in symbols.find(path, _MARKERS.keys())}
+        found = {_MARKERS[name] for name in binaries.find(path, _MARKERS.keys())}
     except OSError as error:
         name = error.filename or path
         raise UsageError(f"Cannot read {name}: {error.strerror}", "Check the path.") from error
-    except symbols.Malformed as error:
+    except binaries.Malformed as error:
         raise UsageError(f"{path} is cut short or damaged", "Build it again.") from error
     if len(found) > 1:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""Refuses settings that ask for a second sanitizer, before anything is built."""
+"""The flags that turn a sanitizer on. A second one is refused before anything is built."""
 
 import os
 import re
@@ -16,6 +16,14 @@ _IREE_OPTION = re.compile(r"IREE_ENABLE_([ATM]SAN)(?::\w+)?=(?i:on|1|true|yes|y)
 
 FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "LDFLAGS")
 WHY_EXCLUSIVE = "each sanitizer lays out memory in its own way, so a process can have only one"
+
+
+def for_kernels(sanitizer: Sanitizer) -> list[str]:
+    """What has iree-compile instrument the kernels."""
+    if sanitizer == "plain":
+        return []
+    name = next(full for full, short in _EXCLUSIVE.items() if short == sanitizer)
+    return ["--iree-llvmcpu-link-embedded=false", f"--iree-llvmcpu-sanitize={name}"]
 
 
 def requested(text: str) -> set[str]:

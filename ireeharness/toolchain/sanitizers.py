@@ -10,7 +10,7 @@ from ireeharness.host import child, sentinel
 from ireeharness.results.lane import Sanitizer
 from ireeharness.toolchain import build
 
-# The sentinel reports signals, so that a crash has the same signature in every lane.
+# The sentinel reports signals, on stacks of its own, so that a crash is the same in every lane.
 _COMMON = (
     "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:handle_sigill=0:handle_abort=0"
     ":use_sigaltstack=0:allocator_may_return_null=1:color=never"

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
+from ireeharness.engines.kinds import ENGINES
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results.finding import Finding
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import LaneResult, Report
-from ireeharness.trials.baseline import XLA, expecting
+from ireeharness.trials.baseline import XLA, held_to
 from ireeharness.workload.spec import Workload
 
 
@@ -32,8 +33,8 @@ class Case:
         result, finding = failure_in(report)
         assert result.lane is not None
         limits = limits or Limits()
-        # Its engine was chosen for it, and is chosen again wherever it runs next.
-        engine = result.lane.engine if result.lane.engine in ("tool", "runner") else None
+        # A worker's engine was chosen for it, and is chosen again wherever it runs next.
+        engine = None if ENGINES[result.lane.engine or "wheel"].in_python else result.lane.engine
         lane = msgspec.structs.replace(result.lane, engine=engine)
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
@@ -43,7 +44,7 @@ class Case:
         return cls(workload, lane, limits, finding.seed or 0, finding, report)
 
     def against(self, reference: str | None) -> "Case":
-        return replace(self, workload=expecting(self.workload, reference, self.lane, self.limits))
+        return replace(self, workload=held_to(self.workload, reference, self.lane, self.limits))
 
 
 def failure_in(report: Report) -> tuple[LaneResult, Finding]:
@@ -62,7 +63,9 @@ def _needs_reference(workload: Workload, finding: Finding) -> bool:
     """Whether it was found by comparing with XLA or another lane."""
     if finding.call is None or finding.call >= len(workload.calls):
         return False
-    return not workload.calls[finding.call].expected and "other trials" not in finding.message
+    if against := finding.details.get("against"):
+        return against != "trials"
+    return not workload.calls[finding.call].expected  # an older report does not say
 
 
 def _with_reference(workload: Workload, report: Report, lane: Lane, limits: Limits) -> Workload:
@@ -70,5 +73,5 @@ def _with_reference(workload: Workload, report: Report, lane: Lane, limits: Limi
     references: list[str | Lane] = [XLA, *passing[:1]]
     for reference in references:
         with suppress(CannotTest, UsageError):
-            return expecting(workload, reference, lane, limits)
+            return held_to(workload, reference, lane, limits)
     return workload

@@ -1,111 +1,195 @@
-"""Whether two lanes computed the same."""
+"""Says whether a trial's results are right. How strict that is depends on what they are held to.
+
+- What the user expects must be met, within the tolerance of its type.
+- What a reference or another module computed is only one sound answer. A result that differs from
+  it is wrong unless the workload's reference can show that it is legal too.
+- What the same module gave in another trial or lane must be matched bit for bit.
+"""
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
+from ireeharness.compiler import flags
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, HarnessError
-from ireeharness.reference import benign, xla
+from ireeharness.host import stopping
+from ireeharness.results.finding import Against, Details, Finding
 from ireeharness.results.lane import Lane
+from ireeharness.results.signature import signature
 from ireeharness.workload import dtypes
 from ireeharness.workload.compare import Mismatch, compare, tolerance_of
-from ireeharness.workload.spec import Results, Workload
-from ireeharness.workload.values import Value
+from ireeharness.workload.spec import Call, Excuse, Reference, Results, Workload
+from ireeharness.workload.values import NULL, Value
 
 # Two sound compilations each stray from the exact result, and a sequence of steps compounds that.
 _BETWEEN_MODULES = 10
-
-# Each explanation takes seconds, and one benign difference in a step spreads to all the state.
-_MOST_EXPLAINED = 4
-
-
-@dataclass(frozen=True)
-class Difference:
-    call: int
-    result: int
-    mismatch: Mismatch
-    theirs: bool = False
-    """Whether XLA says that the fault is in what was expected."""
+# Each excuse takes seconds, and one benign difference in a step spreads to all the state.
+_MOST_EXCUSED = 4
 
 
-def differences(
-    workload: Workload, actual: Results, expected: Results, exact: bool
-) -> Iterator[Difference]:
-    """In the order of the calls, over those that both have made."""
-    for call in sorted(actual.keys() | expected.keys()):
-        if call not in actual or call not in expected:
-            if workload.calls[call].role == "step":  # one stopped sooner, so the states differ
-                return
-            continue
-        for number, (got, due) in enumerate(zip(actual[call], expected[call], strict=False)):
-            if mismatch := compare(got, due, exact, _tolerance(workload, got)):
-                yield Difference(call, number, mismatch)
+@dataclass
+class Judgement:
+    fault: Finding | None = None
+    excuses: list[Excuse] = field(default_factory=list)
+    """For the differences before it."""
+    against: str = ""
+
+    def notes(self, label: str) -> list[str]:
+        start = f"{label} differs from {self.against}, which is no fault"
+        return list(dict.fromkeys(f"{start}: {excuse.reason}" for excuse in self.excuses))
 
 
-def _tolerance(workload: Workload, value: Value) -> float:
+def expecting(workload: Workload, results: Results, name: str) -> Workload:
+    """The workload, held to what `name` computed wherever the user expects nothing."""
+
+    def held(index: int, call: Call) -> Call:
+        expected, names = [], []
+        for number, (due, theirs) in enumerate(zip_longest(call.expected, results.get(index, ()))):
+            users = due not in (None, NULL) and not call.computed_by(number)
+            expected.append(due if users else theirs)
+            names.append("" if users else name)
+        return replace(call, expected=tuple(expected), expected_from=tuple(names))
+
+    return replace(workload, calls=tuple(held(*pair) for pair in enumerate(workload.calls)))
+
+
+def tolerance(workload: Workload, dtype: str, computed: bool) -> float:
     if workload.tolerance is not None:
         return workload.tolerance
-    return tolerance_of(value.dtype) * (_BETWEEN_MODULES if len(workload.calls) > 1 else 1)
+    return tolerance_of(dtype) * (_BETWEEN_MODULES if computed and len(workload.calls) > 1 else 1)
 
 
-def same_module(first: Setting, second: Setting) -> bool:
-    """Whether the two must agree bit for bit. Modules are named after their contents."""
-    return first.modules == second.modules and first.lane.hal_driver.startswith("local-")
+def against_user(setting: Setting, trial: Trial) -> list[Finding]:
+    """One finding for each result that is not what the user expects."""
+    return [_wrong(setting, *found) for found in _mismatches(setting.workload, trial, False)]
 
 
-def first_real(
-    setting: Setting,
-    trial: Trial,
-    expected: Results,
-    notes: list[str],
-    *,
-    expected_by: Lane | None = None,
-    seconds: float = xla.TIME_LIMIT,
-) -> Difference | None:
-    """The first difference that is a fault. The reasons why earlier ones are not go to `notes`.
-
-    If `expected` is only what another lane gave, name it: the fault may be its. `seconds` is the
-    time for asking XLA.
+def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgement:
+    """Of the expected results that are not the user's own. Without `ask`, or where the reference
+    cannot tell, only a difference of the size of rounding is excused.
     """
-    workload, until = setting.workload, time.monotonic() + seconds
-    first_call = None
-
-    def ask(difference: Difference, value: Value, lane: Lane) -> str | None:
-        if (left := until - time.monotonic()) <= 0:
-            raise CannotTest("There is no time to ask XLA")
-        return benign.explain(workload, difference.call, difference.result, value, lane, left)
-
-    for number, difference in enumerate(differences(workload, trial.results, expected, False)):
-        call, result = difference.call, difference.result
+    workload, judgement, first_call = setting.workload, Judgement(), None
+    until = time.monotonic() + stopping.seconds_left() / 2
+    for number, (call, result, mismatch) in enumerate(_mismatches(workload, trial, True)):
         first_call = call if first_call is None else first_call
-        actual, due = trial.results[call][result], expected[call][result]
-        small = _of_rounding_size(actual, due, difference.mismatch)
-        if number >= _MOST_EXPLAINED and small:
+        judgement.against = workload.calls[call].computed_by(result)
+        actual, due = trial.results[call][result], workload.calls[call].expected[result]
+        assert due is not None
+        excuse = _of_rounding_size(actual, due, mismatch)
+        if number >= _MOST_EXCUSED and excuse:
             continue
-        if number >= _MOST_EXPLAINED and call != first_call:
-            notes.append("Later calls differ more, as they may after that, and were not judged.")
+        if number >= _MOST_EXCUSED and call != first_call:
+            unjudged = "Later calls differ more, as they may after that, and were not judged."
+            judgement.excuses.append(Excuse(unjudged))
             break
-        try:
-            note = ask(difference, actual, setting.lane)
-            if note and expected_by:
-                if (theirs := ask(difference, due, expected_by)) is None:
-                    mismatch = compare(due, actual, True) or difference.mismatch
-                    return Difference(call, result, mismatch, theirs=True)
-                note = theirs if note == benign.AGREES else note
-        except HarnessError:
-            note = small
-        if note is None:
-            return difference
-        notes.append(note)
-    return None
+        if ask:
+            with suppress(HarnessError):
+                excuse = find_excuse(setting, call, result, actual, until - time.monotonic())
+        if excuse is None:
+            judgement.fault = _wrong(
+                setting, call, result, mismatch, judgement.against, "reference"
+            )
+            break
+        judgement.excuses.append(excuse)
+    return judgement
 
 
-def _of_rounding_size(actual: Value, due: Value, mismatch: Mismatch) -> str | None:
-    """Without XLA, rounding is judged by its size. A sum that cancels keeps its terms' error."""
+def find_excuse(
+    setting: Setting, call: int, result: int, actual: Value, seconds: float
+) -> Excuse | None:
+    """Asks the workload's reference. Raises `CannotTest` where that cannot tell."""
+    workload, lane = setting.workload, setting.lane
+    demoted = compiler_of(lane).demoted_types(flags.of_user(workload, lane))
+    return reference_of(workload).excuse(workload, call, result, actual, demoted, seconds)
+
+
+def reference_of(workload: Workload) -> Reference:
+    if workload.reference is None:
+        raise CannotTest(f"Nothing outside IREE can run {workload.name}")
+    return workload.reference
+
+
+def against_lane(
+    setting: Setting, trial: Trial, other: Trial, name: str, ask: bool = True
+) -> Judgement:
+    """`other` is a trial of another module."""
+    held = expecting(setting.workload.unchecked(), other.results, name)
+    return against_computed(replace(setting, workload=held), trial, ask)
+
+
+def is_repeatable(lane: Lane) -> bool:
+    """Whether one module always gives the same bits. A GPU's atomics may add in any order."""
+    return lane.on_cpu
+
+
+def against_same_module(
+    setting: Setting, trial: Trial, other: Trial, name: str, against: Against
+) -> Finding | None:
+    if trial.digest == other.digest:
+        return None
+    for call in sorted(trial.results.keys() & other.results.keys()):
+        for result, pair in enumerate(zip(trial.results[call], other.results[call], strict=True)):
+            if mismatch := compare(*pair, exact=True):
+                return _wrong(setting, call, result, mismatch, name, against)
+    if trial.findings:  # it was cut short
+        return None
+    return _wrong(setting, max(trial.results), 0, Mismatch("differs"), name, against)
+
+
+def _mismatches(
+    workload: Workload, trial: Trial, computed: bool
+) -> Iterator[tuple[int, int, Mismatch]]:
+    """Each with its call and result, in order."""
+    for index, call in enumerate(workload.calls):
+        stops = computed and workload.stop_below is not None and call.role == "step"
+        if stops and (index in trial.results) != bool(call.expected):
+            return  # one of the two stopped sooner, so their states differ from here on
+        pairs = zip(trial.results.get(index, ()), call.expected, strict=False)
+        for number, (actual, due) in enumerate(pairs):
+            if due and bool(call.computed_by(number)) == computed:
+                allowed = tolerance(workload, actual.dtype, computed)
+                if mismatch := compare(actual, due, tolerance=allowed):
+                    yield index, number, mismatch
+
+
+def _wrong(
+    setting: Setting,
+    call: int,
+    result: int,
+    mismatch: Mismatch,
+    name: str = "",
+    against: Against | None = None,
+) -> Finding:
+    """`name` and `against` say what it was compared with, if not what the user expects."""
+    names = setting.workload.calls[call].result_names
+    output = names[result] if result < len(names) else f"output {result}"
+    function = setting.calls[call].function.name
+    message = f"{output} of {function} {mismatch.description}"
+    details = Details(
+        output=result,
+        first_index=str(list(mismatch.first)),
+        count=mismatch.count,
+        largest_error=min(mismatch.largest_error, 1e308),  # JSON has no infinity
+    )
+    return Finding(
+        kind="wrong-result",
+        message=f"Against {name}, {message}" if against else message,
+        signature=signature("wrong-result", function, output),
+        call=call,
+        step=setting.calls[call].label,
+        details={**details, "against": against} if against else details,
+    )
+
+
+def _of_rounding_size(actual: Value, due: Value, mismatch: Mismatch) -> Excuse | None:
+    """A sum that cancels keeps its terms' error, so the typical element's size counts too."""
     if not (mismatch.count and dtypes.is_float(due.dtype)):
         return None
     wide = np.complex128 if due.array.dtype.kind == "c" else np.float64
@@ -115,7 +199,7 @@ def _of_rounding_size(actual: Value, due: Value, mismatch: Mismatch) -> str | No
     allowed = tolerance_of(due.dtype) * _BETWEEN_MODULES
     if not np.isclose(got, want, allowed, allowed * typical, equal_nan=True).all():
         return None
-    return (
+    return Excuse(
         f"the largest error, {mismatch.largest_error:.3g} among values of about {typical:.3g}, "
         "is of the size that summation order gives."
     )

@@ -1,135 +1,157 @@
-"""One trial of one lane, from compilation to its result."""
+"""Runs a lane's trials, from compilation to its result. Every command does that through here."""
 
+import dataclasses
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Self
 
-from ireeharness.compiler.probe_plan import FlavourMismatch
-from ireeharness.engines.base import OnCall, Runner, Trial
-from ireeharness.engines.select import open_lane, resolve
+from msgspec.structs import replace
+
+from ireeharness.engines.base import OnCall, Trial
+from ireeharness.engines.select import choose, open_lane, pinned
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
-from ireeharness.host import releases
 from ireeharness.progress import activity
-from ireeharness.results.finding import Fault, Finding
+from ireeharness.results.finding import Fault
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import LaneResult
+from ireeharness.trials import judge
+from ireeharness.trials.loop import TrialLoop
+from ireeharness.trials.summary import blank_result, fail, summarize
+from ireeharness.trials.tally import Tally
+from ireeharness.units import count
 from ireeharness.workload.spec import Workload
-
-_SHOWN_ELEMENTS = 16
-_SHOWN_OUTPUTS = 16
 
 INTERRUPTED = "It was interrupted."
 
 
 @dataclass
-class Outcome:
+class LaneRun:
+    """What came of a lane's trials: the result for the report, and what experiments need."""
+
     result: LaneResult
-    trial: Trial | None = None
-    """`None` if nothing ran. This and `setting` are for comparing lanes."""
+    tally: Tally = field(default_factory=Tally)
     setting: Setting | None = None
+    trial: Trial | None = None
+    """One with the usual result, or else one that failed or was cut short. `None` if none began."""
+    excuses: list[str] = field(default_factory=list)
+    """The notes on how that trial differs from what a reference or another lane computed."""
     refusal: CannotTest | None = None
     interrupted: bool = False
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Records whatever ends the trials early, and then sums the tally up. Bad input raises."""
+        began = time.monotonic()
+        try:
+            yield
+        except Fault as fault:
+            fail(self.result, fault.finding)
+        except CannotTest as error:
+            self.refusal, self.result.reason = error, str(error)
+        except KeyboardInterrupt:
+            self.interrupted, self.result.reason = True, INTERRUPTED
+        self.count()
+        self.result.seconds = time.monotonic() - began
 
-def attempt(
-    workload: Workload, lane: Lane, limits: Limits, seed: int = 0, on_call: OnCall | None = None
-) -> Outcome:
-    """Runs one trial in a fresh process. Only bad input raises; Ctrl-C keeps what was finished."""
-    began = time.monotonic()
-    outcome = Outcome(blank_result(lane))
-    runner, doing = None, f"Running {lane.label}"
+    def count(self) -> None:
+        tally, reason = self.tally, self.result.reason or self.tally.skipped
+        if not tally.trials:
+            self.result.reason = reason
+            return
+        example = tally.example or self.result
+        early = [f"The trials ended early. {reason}"] if reason and not self.interrupted else []
+        self.result = replace(
+            example,
+            status="fail" if tally.failures else "pass",
+            reason=None,
+            trials=tally.trials,
+            failures=tally.failures,
+            findings=tally.findings,
+            notes=[*example.notes, *early],
+        )
+
+    def or_raise(self) -> Self:
+        """Raises `CannotTest` for a skip."""
+        if self.result.status == "skip":
+            raise self.refusal or CannotTest(self.result.reason or "It did not finish")
+        return self
+
+    def hold_to(self, workload: Workload) -> None:
+        """Judges a lane that has passed again, now that its workload has computed results."""
+        if self.trial and self.setting and self.result.status == "pass":
+            self.setting = dataclasses.replace(self.setting, workload=workload)
+            judgement = judge.against_computed(self.setting, self.trial)
+            self.excuses = judgement.notes(self.setting.lane.label)
+            if judgement.fault:
+                fail(self.result, judgement.fault)
+
+    def agrees_with(self, other: "LaneRun") -> bool:
+        """Whether the two have results, and those are the same but for rounding."""
+        if not (self.setting and self.trial and self.trial.results and other.trial):
+            return False
+        return not judge.against_lane(self.setting, self.trial, other.trial, "it", ask=False).fault
+
+    @property
+    def call_seconds(self) -> float:
+        """How long one trial's calls took, without compilation and start-up where that is known."""
+        trial = self.trial
+        return sum(trial.seconds.values()) if trial and trial.seconds else self.result.seconds
+
+
+def run_lane(
+    workload: Workload,
+    lane: Lane,
+    limits: Limits,
+    *,
+    seed: int = 0,
+    trials: int = 1,
+    seconds: float = math.inf,
+    fail_fast: bool = False,
+    fresh: bool = False,
+    same_seed: bool = False,
+    right: Trial | None = None,
+    on_call: OnCall | None = None,
+    keep_partial: bool = False,
+) -> LaneRun:
+    """Runs the seeds from `seed` on, or that one again and again, from once up to `trials` times.
+
+    No trial starts later than `seconds` after the compilation. `fresh` gives each a process of its
+    own. `right` has the known bits, in place of a vote. Only bad input and Ctrl-C raise; with
+    `keep_partial`, Ctrl-C returns what was finished.
+    """
+    run, loop, doing = LaneRun(blank_result(lane)), None, f"Running {lane.label}"
 
     def follow(index: int, trial: Trial) -> None:
-        outcome.trial = trial
         update(f"{doing}: {index + 1} of {len(workload.calls)} calls done")
         if on_call:
             on_call(index, trial)
 
-    try:
-        outcome.result = blank_result(resolve(workload, lane))
-        with (
-            open_lane(workload, lane, limits) as runner,
-            activity(doing) as update,
-        ):
-            outcome.setting = runner.setting
-            outcome.trial = runner.trial(seed, last=True, on_call=follow)
-    except Fault as fault:
-        fail(outcome.result, fault.finding)
-    except CannotTest as error:
-        outcome.refusal, outcome.result.reason = error, str(error)
-    except KeyboardInterrupt:
-        outcome.interrupted, outcome.result.reason = True, INTERRUPTED
-    if runner and outcome.trial:
-        outcome.trial.skipped = outcome.trial.skipped or outcome.result.reason
-        outcome.result = summarize(runner, outcome.trial)
-    outcome.result.seconds = time.monotonic() - began
-    return outcome
-
-
-def attempt_among_others(workload: Workload, lane: Lane, limits: Limits, seed: int = 0) -> Outcome:
-    """Like `attempt`, but a prebuilt module of another flavour only skips this lane."""
-    try:
-        return attempt(workload, lane, limits, seed)
-    except FlavourMismatch as error:
-        outcome = Outcome(blank_result(lane), refusal=CannotTest(error.cause, error.next_step))
-        outcome.result.reason = str(error)
-        return outcome
-
-
-def run_lane(workload: Workload, lane: Lane, limits: Limits, seed: int = 0) -> LaneResult:
-    outcome = attempt(workload, lane, limits, seed)
-    if outcome.interrupted:
+    with run.running():
+        engine = choose(workload, lane)
+        run.result = blank_result(pinned(workload, lane, engine))
+        with open_lane(workload, lane, limits, engine) as runner, activity(doing) as update:
+            run.setting = runner.setting
+            loop = TrialLoop(
+                runner, fresh=fresh, right=right, on_call=follow if trials == 1 else None
+            )
+            until = min(time.monotonic() + seconds, limits.deadline or math.inf)
+            numbers = range(seed, seed + max(1, trials))
+            for part in loop.run(numbers, until, closing=True, seed=seed if same_seed else None):
+                tally = run.tally = run.tally + part
+                update(f"{doing}: {tally.failures:,} of {count(tally.trials, 'trial')} failed")
+                if fail_fast and tally.has_failed:
+                    break
+    if run.interrupted and not keep_partial:
         raise KeyboardInterrupt
-    return outcome.result
-
-
-def blank_result(lane: Lane) -> LaneResult:
-    """A lane that has not run."""
-    return LaneResult(
-        label=lane.label,
-        driver=lane.driver,
-        backend=lane.target_backend,
-        sanitizer=lane.sanitizer,
-        engine=lane.engine or "wheel",
-        status="skip",
-        iree=None if lane.engine == "program" else releases.get(lane.iree).version,
-        lane=lane,
-    )
-
-
-def fail(result: LaneResult, finding: Finding) -> None:
-    """Adds a finding to the result of a single trial."""
-    result.findings.append(finding)
-    result.status, result.reason = "fail", None
-    result.trials = result.failures = 1
-
-
-def summarize(runner: Runner, trial: Trial) -> LaneResult:
-    calls = runner.setting.calls
-    steps = [index for index in trial.results if calls[index].role == "step"]
-    shown = [index for index in trial.results if calls[index].role != "state"]
-    result = blank_result(runner.setting.lane)
-    if trial.skipped:
-        result.reason = trial.skipped
-    else:
-        result.status, result.trials = "pass", 1
-    for finding in trial.findings:
-        fail(result, finding)
-    result.checked = [] if result.status == "skip" else list(runner.checked)
-    result.notes = list(dict.fromkeys(runner.notes))
-    result.losses = [loss_of(trial, index) for index in steps]
-    result.step_seconds = [trial.seconds[i] for i in steps or shown if i in trial.seconds]
-    if None in result.losses:
-        result.notes.append(f"The loss is not finite at step {result.losses.index(None) + 1}.")
-    if shown:
-        last = trial.results[shown[-1]][:_SHOWN_OUTPUTS]
-        result.outputs = [value.spell(_SHOWN_ELEMENTS) for value in last]
-    result.peak_memory = trial.peak_memory or None
-    result.timeline = trial.timeline
-    return result
-
-
-def loss_of(trial: Trial, step: int) -> float | None:
-    loss = float(trial.results[step][0].array.item())
-    return loss if math.isfinite(loss) else None
+    if loop:
+        run.trial, run.excuses = loop.typical, loop.excuses
+        if trials == 1 and run.tally.example:  # there a finding counts its reports, not its trials
+            run.result.findings = run.tally.example.findings
+        elif run.trial and not run.tally.trials:  # the calls that it finished are still of use
+            run.trial.skipped = run.result.reason
+            run.result = replace(summarize(loop.runner, run.trial), seconds=run.result.seconds)
+    return run

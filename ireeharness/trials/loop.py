@@ -1,4 +1,4 @@
-"""Runs seeds on one runner, and turns its trials into tallies."""
+"""The trial loop: runs seeds on one runner, has each trial judged, and yields tallies."""
 
 import dataclasses
 import time
@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ireeharness.engines.base import Runner, Trial, wrong_result
-from ireeharness.engines.chaos.lanes import LaneChaos
-from ireeharness.host import cache
+from ireeharness.engines.base import OnCall, Runner, Trial
 from ireeharness.results.finding import Finding
-from ireeharness.trials.judge import differences
-from ireeharness.trials.lane import summarize
+from ireeharness.results.signature import merge
+from ireeharness.trials import judge
+from ireeharness.trials.judge import Judgement
+from ireeharness.trials.summary import summarize
 from ireeharness.trials.tally import Tally, Variant
-from ireeharness.workload.compare import Mismatch
 
 # The longest that a worker runs on without telling us, and so the most that Ctrl-C loses.
 _STRETCH_SECONDS = 0.25
@@ -21,20 +20,35 @@ _STRETCH_SECONDS = 0.25
 # A process is shut down once it has lived this many times as long as its first trial took. Faults
 # of start-up and teardown then get a twentieth of the time, however long a start takes here.
 _LIFETIME_IN_STARTS = 20
+# Asking a reference takes seconds. A module that gives more results than this is unsteady anyway.
+_MOST_ASKED = 8
 
 
-class Sampler:
+class TrialLoop:
     """Belongs to one thread at a time. The runner is the caller's to close."""
 
-    def __init__(self, runner: Runner, *, fresh: bool = False, right: Trial | None = None) -> None:
-        """`fresh`: a process for each trial. `right`: the known result, in place of a vote."""
+    def __init__(
+        self,
+        runner: Runner,
+        *,
+        fresh: bool = False,
+        right: Trial | None = None,
+        module: str = "",
+        on_call: OnCall | None = None,
+    ) -> None:
+        """`fresh`: a process for each trial. `right`: the known result, in place of a vote.
+        `module` names the code that runs, where tallies from several machines are added up.
+        """
         self.runner = runner
         self.usual = right
         """A trial with the most common result so far."""
         self._first: Trial | None = None
-        self._fresh, self._voting = fresh, right is None
-        self._module = cache.key(runner.setting.modules)
-        self._chaos = LaneChaos(runner.setting)
+        self._latest: Trial | None = None
+        self._fresh, self._voting, self._module = fresh, right is None, module
+        self._on_call = on_call
+        self._is_exact = judge.is_repeatable(runner.setting.lane)
+        self._has_computed = any(any(c.expected_from) for c in runner.setting.workload.calls)
+        self._judgements: dict[int, Judgement] = {}
         self._votes = Tally()
         self._shown: set[bool] = set()
         self._renew_at: float | None = None
@@ -45,56 +59,70 @@ class Sampler:
         first = self._first
         if first and first.findings and _whole(first, self.runner):
             return first
-        return self.usual or first
+        return self.usual or first or self._latest
 
-    def run(self, seeds: range, until: float, closing: bool = False) -> Iterator[Tally]:
+    @property
+    def excuses(self) -> list[str]:
+        """Why the usual result is no fault, where it differs from a computed one."""
+        judgement = self._judgements.get(self.usual.digest) if self.usual else None
+        return judgement.notes(self.runner.setting.lane.label) if judgement else []
+
+    def run(
+        self, seeds: range, until: float, closing: bool = False, seed: int | None = None
+    ) -> Iterator[Tally]:
         """Runs at least one of the seeds, and goes on in order up to that `time.monotonic()`.
 
-        With `closing`, the last of them is run as the process's last trial.
+        With `closing`, the last of them is run as the process's last trial. With `seed`, every
+        trial has that one, and `seeds` only number them.
         """
         while seeds:
             now = time.monotonic()
             renew = self._fresh or (self._renew_at is not None and now > self._renew_at)
             routine = seeds[:-1] if closing else seeds
-            if self.usual and routine and self._renew_at is not None and not renew:
+            if self.usual and routine and self._renew_at and not renew and seed is None:
                 seconds = min(until - now, _STRETCH_SECONDS)
                 done, trial = self.runner.repeat(routine, self.usual, seconds)
                 if done:
                     yield self._passed(self.usual, seeds[:done])
                     seeds = seeds[done:]
             else:
-                trial = self.one(seeds[0], last=renew or not routine)
+                trial = self._one(seeds[0] if seed is None else seed, last=renew or not routine)
             if trial:
-                yield self.count(trial)
+                yield self._count(trial, seeds[0])
                 seeds = seeds[1:]
             if (trial and trial.skipped) or time.monotonic() > until:
                 return
 
-    def one(self, seed: int, last: bool = False) -> Trial:
+    def _one(self, seed: int, last: bool) -> Trial:
+        def follow(index: int, trial: Trial) -> None:
+            self._latest = trial
+            if self._on_call:
+                self._on_call(index, trial)
+
         began = time.monotonic()
-        trial = self.runner.trial(seed, last=last or self._fresh)
+        self._latest = self.runner.trial(self.runner.chaos.at(seed), last=last, on_call=follow)
         if last:
             self._renew_at = None
         elif self._renew_at is None:
             self._renew_at = began + (time.monotonic() - began) * _LIFETIME_IN_STARTS
-        return trial
+        return self._latest
 
-    def count(self, trial: Trial, number: int | None = None) -> Tally:
-        """`number` stands for the seed in the tally, where one seed is run many times."""
+    def _count(self, trial: Trial, number: int) -> Tally:
+        trial.findings = merge([*trial.findings, *self._wrong_results(trial)])
         if trial.skipped and not trial.findings:
             return Tally(skipped=trial.skipped)
-        number = trial.seed if number is None else number
         if not self._first or (_whole(trial, self.runner) and not _whole(self._first, self.runner)):
             self._first = trial
         odd = self._difference(trial, self.usual) if self.usual else None
         faults = list(trial.findings)
         if odd and (faults or not self._voting) and all(f.kind != odd.kind for f in faults):
             faults.append(odd)
+        faults = [_labelled(finding, trial) for finding in faults]
         if faults:
             tally = Tally(
                 seeds=((number, number + 1),),
                 faulty=1,
-                faults=tuple(self._labelled(finding, trial.seed) for finding in faults),
+                faults=tuple(replace(finding, count=1) for finding in faults),
                 faulty_steps=self._steps(trial, faults[0].call),
             )
         else:
@@ -102,9 +130,22 @@ class Sampler:
         if bool(faults) not in self._shown and (faults or trial is self.usual or not self._voting):
             self._shown.add(bool(faults))
             example = summarize(self.runner, dataclasses.replace(trial, findings=faults))
-            example.notes += self._chaos.notes
+            example.notes += [] if faults else self.excuses
             tally = replace(tally, example=example)
         return tally
+
+    def _wrong_results(self, trial: Trial) -> list[Finding]:
+        setting = self.runner.setting
+        wrong = judge.against_user(setting, trial)
+        # Once some bits have passed, others are a fault whatever a reference would say of them.
+        if not self._has_computed or (self.usual and self._is_exact):
+            return wrong
+        judgement = self._judgements.get(trial.digest)
+        if judgement is None:
+            judgement = judge.against_computed(setting, trial, len(self._judgements) < _MOST_ASKED)
+        if len(self._judgements) < _MOST_ASKED and (judgement.fault or judgement.excuses):
+            self._judgements[trial.digest] = judgement
+        return [*wrong, judgement.fault] if judgement.fault else wrong
 
     def _vote(self, trial: Trial, odd: Finding | None, number: int) -> Tally:
         usual = self.usual = self.usual or trial
@@ -125,32 +166,18 @@ class Sampler:
 
     def _odd(self, trial: Trial, finding: Finding, usual: Trial, count: int) -> Variant:
         variant = self._variant(trial, count, trial.seed)
-        return replace(variant, finding=self._labelled(finding, trial.seed), against=usual.digest)
+        return replace(variant, finding=_labelled(finding, trial), against=usual.digest)
 
     def _variant(self, trial: Trial, count: int, seed: int) -> Variant:
         digest = trial.digest if self._is_exact else 0
         steps = self._steps(trial)
         return Variant(module=self._module, digest=digest, count=count, seed=seed, steps=steps)
 
-    @property
-    def _is_exact(self) -> bool:
-        """A GPU's atomics may add in any order, so there only the expected outputs judge."""
-        return self.runner.setting.lane.hal_driver.startswith("local-")
-
     def _difference(self, trial: Trial, usual: Trial) -> Finding | None:
-        if trial.digest == usual.digest or not self._is_exact:
+        if not self._is_exact:
             return None
-        setting, against = self.runner.setting, "the other trials"
-        for found in differences(setting.workload, trial.results, usual.results, exact=True):
-            return wrong_result(setting, found.call, found.result, found.mismatch, against)
-        if trial.findings:  # it was cut short
-            return None
-        return wrong_result(setting, max(trial.results), 0, Mismatch("differs"), against)
-
-    def _labelled(self, finding: Finding, seed: int) -> Finding:
-        recipe = self._chaos.describe(seed)
-        details = {**finding.details, "chaos": recipe} if recipe else finding.details
-        return replace(finding, seed=seed, count=1, details=details)
+        setting = self.runner.setting
+        return judge.against_same_module(setting, trial, usual, "the other trials", "trials")
 
     def _steps(self, trial: Trial, up_to: int | None = None) -> int:
         """Training steps, or calls where the workload has none."""
@@ -158,6 +185,12 @@ class Sampler:
         made = trial.results if up_to is None else range(up_to + 1)
         trains = any(call.role == "step" for call in calls)
         return sum(calls[index].role == "step" for index in made) if trains else len(made)
+
+
+def _labelled(finding: Finding, trial: Trial) -> Finding:
+    if chaos := str(trial.perturbation):
+        finding = replace(finding, details={**finding.details, "chaos": chaos})
+    return replace(finding, seed=trial.seed)
 
 
 def _whole(trial: Trial, runner: Runner) -> bool:

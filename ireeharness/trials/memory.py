@@ -1,17 +1,25 @@
-"""Memory that grows where it has no reason to. The tests are pure functions of measurements."""
+"""Looks for memory growth, which no single trial shows: it takes a sibling lane or more rounds."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from ireeharness.engines.select import resolve
+from ireeharness.errors import CannotTest
 from ireeharness.results.finding import Finding
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.results.report import Status
 from ireeharness.results.signature import signature
+from ireeharness.trials.lane import LaneRun, run_lane
+from ireeharness.trials.summary import fail
 from ireeharness.units import format_size
 from ireeharness.workload.options import MAX_CALLS
-from ireeharness.workload.spec import Workload
+from ireeharness.workload.spec import Input, Workload
 from ireeharness.workload.values import Value
+
+OVER_STEPS = "memory over steps"
 
 # Drivers differ by their workers' stacks and pools, which take a few MiB.
 _NOISE = 48 << 20
@@ -23,7 +31,104 @@ _SUBMISSIONS_IN_FLIGHT = 3
 # Over the steps, the allocator settles in the first half. After that a leak adds this much in all.
 _LEAK = 2 << 20
 
-SCALE_DOWN = 4
+# A whole number from this size on may be a trip count, and is scaled down by the second.
+_LEAST_COUNT, _SCALE_DOWN = 100, 4
+_SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS, _RESULT_BYTES = 3.0, 16, 4000, 256 << 20
+
+
+@dataclass(frozen=True)
+class Growth:
+    run: LaneRun
+    """It has the finding."""
+    measure: Callable[[LaneRun], None]
+    """Gives the finding to another run, if that grows too."""
+    workload: Workload | None = None
+    """If it takes another than the user's to show it."""
+
+
+@dataclass(frozen=True)
+class GrowthCheck:
+    """Runs the further experiments through `run`, and tells `remark` of those that find nothing."""
+
+    workload: Workload
+    run: Callable[[str, Lane, Workload], LaneRun]
+    remark: Callable[[str, Status, str], None] = lambda *_: None
+
+    def within_a_call(self, lane: Lane, own: LaneRun, sibling: LaneRun) -> Growth | None:
+        """A peak far above that of the other driver, which falls with the iterations."""
+        floor, peak = sibling.result.peak_memory or 0, own.result.peak_memory or 0
+        if not (floor and outgrows(peak, floor)):
+            return None
+        if fewer := _with_fewer_iterations(self.workload):
+            name = f"1/{_SCALE_DOWN} of the iterations"
+            scaled = self.run(name, lane, fewer).result
+            if scaled.status == "pass" and scaled.peak_memory:
+                sizes = f"{format_size(scaled.peak_memory)}, against {format_size(peak)} for all"
+                self.remark(name, "pass", sizes)
+                if not follows_the_count(peak, scaled.peak_memory, floor):
+                    return None
+
+        def measure(run: LaneRun) -> None:
+            if outgrows(used := run.result.peak_memory or 0, floor):
+                needs = f"{sibling.result.label} needs {format_size(floor)}"
+                _fail(run, f"{run.result.label} grows to {format_size(used)}, where {needs}")
+
+        measure(own)
+        return Growth(own, measure)
+
+    def over_the_rounds(self, lane: Lane, own: LaneRun, sibling: Lane | None) -> Growth | None:
+        """A steady rise as the calls are repeated, which the program's state does not explain."""
+        if not (own.trial and own.trial.resident_bytes and own.setting):
+            return None  # the engine cannot see single calls
+        calls = [i for i in own.trial.results if self.workload.calls[i].role != "state"]
+        size = sum(value.array.nbytes for i in calls for value in own.trial.results[i])
+        seconds = sum(own.trial.seconds[i] for i in calls) + 2e-4 * len(calls)
+        rounds = min(_MOST_ROUNDS, int(_SECONDS / seconds), _RESULT_BYTES // (size + 1))
+        if rounds < _LEAST_ROUNDS:
+            self.remark(OVER_STEPS, "skip", "The calls are too long or too large to repeat.")
+            return None
+        workload = _repeated(self.workload, rounds)
+
+        def measure(run: LaneRun) -> None:
+            resident = list(run.trial.resident_bytes.values()) if run.trial else []
+            if rise := growth_per_round(resident[:: len(calls)]):
+                _fail(run, f"Memory grows by {format_size(rise)} each time that the calls are made")
+
+        def grows(lane: Lane) -> LaneRun | None:
+            run = self.run(OVER_STEPS, lane, workload)
+            if run.result.status != "pass":  # the program need not be made for repeating
+                raise CannotTest(run.result.reason or "The calls cannot be repeated")
+            measure(run)
+            return run if run.result.findings else None
+
+        statistics = own.setting.compiled.statistics if own.setting.compiled else None
+        has_state = not (statistics and statistics.stateless)
+        try:
+            if (growing := grows(lane)) and has_state and (not sibling or grows(sibling)):
+                raise CannotTest("It grows on every driver, as the program's own state may need")
+        except CannotTest as error:
+            self.remark(OVER_STEPS, "skip", str(error))
+            return None
+        if not growing:
+            self.remark(OVER_STEPS, "pass", f"flat over {rounds:,} rounds of the calls")
+        return Growth(growing, measure, workload) if growing else None
+
+
+def run_and_measure(workload: Workload, lane: Lane, limits: Limits, seed: int) -> LaneRun:
+    """One trial, which also fails if its memory grows."""
+    own = run_lane(workload, lane, limits, seed=seed)
+    if own.result.status != "pass":
+        return own
+    check = GrowthCheck(workload, lambda _, other, calls: run_lane(calls, other, limits))
+    driver = "local-task" if lane.hal_driver == "local-sync" else "local-sync"
+    other = resolve(workload, lane).on_driver(driver)
+    sibling = run_lane(workload, other, limits) if lane.on_cpu else None
+    passed = sibling is not None and sibling.result.status == "pass"
+    if sibling and passed and check.within_a_call(lane, own, sibling):
+        return own
+    if growth := check.over_the_rounds(lane, own, other if passed else None):
+        fail(own.result, growth.run.result.findings[0])
+    return own
 
 
 def outgrows(peak: int, sibling_peak: int) -> bool:
@@ -48,48 +153,30 @@ def growth_per_round(resident: Sequence[int]) -> float:
     return rise / (len(settled) * 0.75) if steady and rise > _LEAK else 0.0
 
 
-def finding(message: str) -> Finding:
-    return Finding(kind="memory-growth", message=message, signature=signature("memory-growth"))
+def _fail(run: LaneRun, message: str) -> None:
+    finding = Finding(kind="memory-growth", message=message, signature=signature("memory-growth"))
+    fail(run.result, finding)
 
 
-def within_a_call(lane: str, peak: int, sibling: str, sibling_peak: int) -> Finding:
-    return finding(
-        f"{lane} grows to {format_size(peak)}, where {sibling} needs {format_size(sibling_peak)}"
-    )
+def _with_fewer_iterations(workload: Workload) -> Workload | None:
+    """The workload with its whole-number arguments scaled down. `None` if it has none."""
+
+    def scaled(given: Input) -> Input:
+        if not isinstance(given, Value) or given.array.shape or given.array.dtype.kind not in "iu":
+            return given
+        fewer = replace(given, array=np.asarray(given.array // _SCALE_DOWN))
+        return fewer if int(given.array) >= _LEAST_COUNT else given
+
+    whole = workload.unchecked()
+    calls = tuple(replace(call, inputs=tuple(map(scaled, call.inputs))) for call in whole.calls)
+    return None if calls == whole.calls else replace(workload, calls=calls)
 
 
-def with_fewer_iterations(workload: Workload) -> Workload | None:
-    """The workload with its whole-number arguments, which may be trip counts, scaled down."""
-
-    def is_count(given: object) -> bool:
-        whole = (
-            isinstance(given, Value) and not given.array.shape and given.array.dtype.kind in "iu"
-        )
-        return whole and isinstance(given, Value) and int(given.array) >= 100
-
-    def scaled(given: Value) -> Value:
-        return replace(given, array=np.asarray(given.array // SCALE_DOWN))
-
-    if not any(is_count(given) for call in workload.calls for given in call.inputs):
-        return None
-    calls = tuple(
-        replace(
-            call,
-            inputs=tuple(
-                scaled(g) if isinstance(g, Value) and is_count(g) else g for g in call.inputs
-            ),
-            expected=(),
-        )
-        for call in workload.calls
-    )
-    return replace(workload, calls=calls)
-
-
-def repeated(workload: Workload, rounds: int) -> Workload:
+def _repeated(workload: Workload, rounds: int) -> Workload:
     """The workload's calls, again and again on one context, unchecked."""
     kept = [index for index, call in enumerate(workload.calls) if call.role != "state"]
     calls = []
     for turn in range(min(rounds, MAX_CALLS // max(1, len(kept)))):
         place = {old: turn * len(kept) + new for new, old in enumerate(kept)}
-        calls += [replace(workload.calls[index].renumbered(place), expected=()) for index in kept]
+        calls += [workload.calls[index].renumbered(place).unchecked() for index in kept]
     return replace(workload, calls=tuple(calls), stop_below=None, keep_heap=False)

@@ -5,26 +5,26 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ireeharness.diagnostics.frames import significant
+from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
-from ireeharness.results.finding import Finding
+from ireeharness.results.finding import Details, Finding
 from ireeharness.results.lane import Limits
-from ireeharness.trials.lane import Outcome
+from ireeharness.trials.lane import LaneRun, run_lane
 
 
-def name_frames(outcome: Outcome, limits: Limits, trials: Callable[[], int] = lambda: 1) -> None:
+def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda: 1) -> None:
     """Runs a crash or hang outside any kernel again under iree-run-module, and takes its stacks.
 
     `trials` says how many it may take to see the fault again.
     """
-    result, setting = outcome.result, outcome.setting
+    result, setting = run.result, run.setting
     number = next((n for n, finding in enumerate(result.findings) if _is_nameless(finding)), None)
-    if number is None or setting is None or result.engine != "wheel":
+    if number is None or setting is None or not setting.engine.stripped:
         return
-    from ireeharness.trials.sample import sample
 
-    finding, lane = result.findings[number], replace(setting.lane, engine="tool")
+    finding, lane = result.findings[number], replace(setting.lane, engine=TOOL.name)
     try:
-        again = sample(
+        again = run_lane(
             setting.workload, lane, limits, trials=trials(), seed=finding.seed or 0, fail_fast=True
         )
     except UsageError:  # something that only the wheel engine can pass
@@ -33,7 +33,7 @@ def name_frames(outcome: Outcome, limits: Limits, trials: Callable[[], int] = la
     if twin is None:
         result.notes.append("It did not recur under iree-run-module, so its frames have no names.")
         return
-    details = {**finding.details, "stacks_from": "iree-run-module"}
+    details: Details = {**finding.details, "stacks_from": "iree-run-module"}
     site = finding.site if twin.site in ("unknown", "kernel") else twin.site
     result.findings[number] = replace(finding, stacks=twin.stacks, site=site, details=details)
 

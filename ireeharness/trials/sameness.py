@@ -16,23 +16,19 @@ _DISPATCH_NUMBER = re.compile(r"[\w$.-]*_dispatch_\d+")
 _SHAPE = re.compile(r"_(?:[\dD]+x)*(?:\d+|D|[a-z]+\d+\w*?(?:x[a-z]+\d+)*)(?=_|$)")
 
 
-def in_compiler(finding: Finding) -> bool:
-    return finding.step == "compile" or finding.site == "compiler"
-
-
 def across_releases(finding: Finding) -> Mark:
     """The kind, and whether the compiler or the run had it; an error's status; abort or fault.
 
     Old releases have neither symbols nor the probe, so even the site cannot be relied on.
     """
     aborted = finding.kind == "crash" and finding.signal == "SIGABRT"
-    stage = "compile" if in_compiler(finding) else "run"
+    stage = "compile" if finding.in_compiler else "run"
     return finding.kind, stage, str(finding.details.get("status", "abort" if aborted else ""))
 
 
 def across_sizes(finding: Finding) -> Mark:
     """That, and the dispatch's operation without its number and shape, or the compiler's frames."""
-    if in_compiler(finding):
+    if finding.in_compiler:
         return *across_releases(finding), finding.signature
     located = finding.dispatch if finding.site == "kernel" and finding.kind != "hang" else None
     return *across_releases(finding), _SHAPE.sub("", _DISPATCH_NUMBER.sub("", located or ""))

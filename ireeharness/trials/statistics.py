@@ -1,8 +1,16 @@
-"""What a number of trials shows about a failure rate."""
+"""What a number of trials shows about a failure rate, and how many it takes to trust a pass.
 
+A failure that was seen is a fact. A pass is only the absence of one. Once the failure has been
+seen somewhere, `trials_to_tell` says how many clean trials clear another lane or point of it.
+Before that, `trials_to_clear` does, for a rate that is assumed.
+"""
+
+import functools
 import math
 
 CONFIDENCE = 0.95
+# A fault that came once in a million trials would otherwise ask for days of them.
+MOST_TRIALS = 1_000_000
 
 
 def interval(failures: int, trials: int, confidence: float = CONFIDENCE) -> tuple[float, float]:
@@ -35,3 +43,24 @@ def trials_to_clear(rate: float, confidence: float = CONFIDENCE) -> int:
     if rate >= 1:
         return 1
     return max(1, math.ceil(math.log1p(-confidence) / math.log1p(-rate)))
+
+
+def chance_of_missing(failures: int, trials: int, clean: int) -> float:
+    """The chance of `clean` passes in a row at a point like one that failed so often.
+
+    It is Fisher's exact test, so it needs no assumption about the rate.
+    """
+    return math.prod((trials - i) / (trials + clean - i) for i in range(failures))
+
+
+@functools.lru_cache(maxsize=4096)
+def trials_to_tell(failures: int, trials: int, risk: float) -> int:
+    """The fewest clean trials whose `chance_of_missing` is within `risk`."""
+    low, high = 0, MOST_TRIALS
+    while high - low > 1:
+        middle = (low + high) // 2
+        if chance_of_missing(failures, trials, middle) <= risk:
+            high = middle
+        else:
+            low = middle
+    return high

@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from ireeharness.results.finding import Finding
+from ireeharness.results.finding import Details, Finding
 from ireeharness.results.report import LaneResult
 from ireeharness.results.signature import merge, signature
 from ireeharness.trials import seeds as seed_sets
@@ -153,14 +153,20 @@ def _finding(variant: Variant, variants: tuple[Variant, ...]) -> Finding:
         message=_DIFFERS,
         signature=signature("wrong-result", "other trials"),
         seed=variant.seed,
+        details={"against": "trials"},
     )
     if variant.against != _usual_for(variant, variants).digest:  # its figures would mislead
-        chaos = {name: text for name, text in finding.details.items() if name == "chaos"}
-        finding = replace(finding, message=_DIFFERS, details=chaos)
+        details = Details(against="trials")
+        if chaos := finding.details.get("chaos"):
+            details["chaos"] = chaos
+        finding = replace(finding, message=_DIFFERS, details=details)
     return replace(finding, count=variant.count)
 
 
 def _merged(findings: list[Finding]) -> tuple[Finding, ...]:
     """Of each fault, the sighting with the lowest seed is kept, unless it has less to tell."""
-    ordered = sorted(findings, key=lambda finding: (finding.message == _DIFFERS, finding.seed or 0))
-    return tuple(merge(ordered)[:_MOST_FINDINGS])
+
+    def rank(finding: Finding) -> tuple[bool, int]:
+        return finding.kind == "wrong-result" and "output" not in finding.details, finding.seed or 0
+
+    return tuple(merge(sorted(findings, key=rank))[:_MOST_FINDINGS])

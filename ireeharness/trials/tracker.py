@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -10,9 +11,10 @@ from ireeharness.results.finding import Finding, Kind
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import LaneResult, Status
 from ireeharness.results.signature import merge
+from ireeharness.trials import memory
+from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.sameness import Mark, Marker, across_cuts, across_releases
-from ireeharness.trials.search.answers import trials_to_tell
-from ireeharness.trials.search.points import run_trials
+from ireeharness.trials.statistics import trials_to_tell
 from ireeharness.workload.spec import Workload
 
 # The chance of turning down a cut that would have done. It only leaves the result a little larger.
@@ -32,18 +34,31 @@ class Sighting:
     dispatches: int | None
 
 
-class Follower:
+def look_for(
+    kind: Kind | None, workload: Workload, lane: Lane, limits: Limits, *, seed: int, **how: Any
+) -> LaneRun:
+    """`run_lane`, unless the kind of failure that is sought takes a measurement to see."""
+    if kind == "memory-growth" and lane.sanitizer == "plain":
+        return memory.run_and_measure(workload, lane, limits, seed)
+    return run_lane(workload, lane, limits, seed=seed, **how)
+
+
+class FailureTracker:
+    """Knows one failure by its marks and its rate, and gives each attempt to see it new seeds."""
+
     def __init__(self, limits: Limits, seed: int, marker: Marker = across_cuts) -> None:
         self.limits = limits
         self._marker, self._seed = marker, seed
         self._marks: set[Mark] = set()
         self._kind: Kind | None = None
+        self._fresh = False
         self._trials = self._failures = 0
         self.last: LaneResult | None = None
         """The result of the latest trials, whatever they showed."""
 
     def expect(self, finding: Finding) -> None:
         self._marks, self._kind = {self._marker(finding)}, finding.kind
+        self._fresh = finding.needs_fresh_process
 
     def find(
         self, workload: Workload, lane: Lane, trials: int, seconds: float, kind: Kind | None = None
@@ -106,21 +121,12 @@ class Follower:
     def _run(
         self, workload: Workload, lane: Lane, trials: int, seconds: float, fail_fast: bool = True
     ) -> list[Sighting]:
-        outcome = run_trials(
-            workload,
-            lane,
-            self.limits,
-            trials=trials,
-            seconds=seconds,
-            seed=self._seed,
-            kind=self._kind,
-            fail_fast=fail_fast,
-        )
-        result = self.last = outcome.result
+        how = {"trials": trials, "seconds": seconds, "fail_fast": fail_fast, "fresh": self._fresh}
+        run = look_for(self._kind, workload, lane, self.limits, seed=self._seed, **how)
+        result = self.last = run.result
         self._seed += result.trials
-        if result.status == "skip":
-            raise outcome.refusal or CannotTest(result.reason or "It did not finish")
-        compiled = outcome.setting and outcome.setting.compiled
+        setting = run.or_raise().setting
+        compiled = setting and setting.compiled
         counts = compiled.statistics if compiled else None
         stateless, dispatches = (counts.stateless, counts.dispatches) if counts else (False, None)
         return [Sighting(finding, result, stateless, dispatches) for finding in result.findings]

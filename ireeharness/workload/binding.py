@@ -18,7 +18,6 @@ SCALAR_TYPES = {"i": "i32", "I": "i64", "f": "f32", "F": "f64"}
 """By letter of the calling convention."""
 
 _TYPE = re.compile(r"%[\w$.-]+: (?:tensor<([?\dx]*)(\w+(?:<\w+>)?))?")
-_MLIR_NAMES = {"complex<f32>": "cf64", "complex<f64>": "cf128"}
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def declared_types(function: Function, results: bool = False) -> list[tuple[str,
     if function.declaration is None:
         return None
     text = function.declaration.partition(") -> (")[2 if results else 0]
-    types = [(dims, _MLIR_NAMES.get(name, name)) for dims, name in _TYPE.findall(text)]
+    types = [(dims, dtypes.OF_MLIR.get(name, name)) for dims, name in _TYPE.findall(text)]
     return types if len(types) == _arity(function, results) else None
 
 

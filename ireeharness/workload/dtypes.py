@@ -35,6 +35,10 @@ _INTEGERS = {
 _TYPES = {"i1": ("bool", 0x13)} | _INTEGERS | _FLOATS
 
 NAMES = tuple(_TYPES)
+NOT_IN_NPY = ("bf16", "f8", "x")
+"""How the names start that a `.npy` file has no type for."""
+OF_MLIR = {"complex<f32>": "cf64", "complex<f64>": "cf128"}
+"""The types that MLIR spells in another way."""
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from ireeharness.host import cache
 from ireeharness.units import format_size
 from ireeharness.workload import vmfb
 from ireeharness.workload.options import PLACEHOLDER, substitute
+from ireeharness.workload.spec import is_module
 
 PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".vmfb")
 _PARAMETER_SUFFIXES = (".irpa", ".gguf", ".safetensors")
@@ -52,7 +53,7 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
         )
     if size == 0:
         raise UsageError(f"{path} is empty", "Check the command that wrote it.")
-    if path.suffix == ".vmfb":
+    if is_module(path):
         vmfb.read(path)
         return path
     if size > MAX_SOURCE_BYTES:
@@ -74,7 +75,7 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
 
 def default_function(path: Path) -> str:
     """The only public function, or else `main`. Empty where only compiling it can tell."""
-    if path.suffix == ".vmfb":
+    if is_module(path):
         names = list(vmfb.read(path).functions)
     else:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:

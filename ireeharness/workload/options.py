@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.workload.spec import BuiltinOptions
+from ireeharness.workload.values import Value, parse_all
 
 MAX_CALLS = 100_000
 """Every call's results are kept. `stress` is the way to make more."""
@@ -28,11 +29,25 @@ class WorkloadOptions(BuiltinOptions):
     arguments: Sequence[str] | None = None
     """If not `None`, the source is an executable to run with these."""
 
+    def call_values(self) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
+        """The inputs and the expected outputs."""
+        inputs, expected = (
+            tuple(parse_all(substitute(text, self.params) for text in texts))
+            for texts in (self.inputs, self.expected)
+        )
+        return inputs, expected
+
+
+class MissingParam(UsageError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"${{{name}}} has no value", f"Give one with --param {name}=VALUE.")
+        self.name = name
+
 
 def substitute(text: str, params: Mapping[str, str]) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in params:
-            raise UsageError(f"{match[0]} has no value", f"Give one with --param {match[1]}=VALUE.")
+            raise MissingParam(match[1])
         return params[match[1]]
 
     return PLACEHOLDER.sub(value, text)

@@ -11,14 +11,10 @@ import msgspec
 import numpy as np
 import tomli_w
 
-from ireeharness.workload import dtypes, values
+from ireeharness.workload import values
 from ireeharness.workload.spec import Call, Input, ResultOf, SameAs, Workload
-from ireeharness.workload.toml_file import VERSION, CallTable, Reference, WorkloadFile
+from ireeharness.workload.toml_file import VERSION, CallTable, InputTable, WorkloadFile
 from ireeharness.workload.values import NULL, Value
-
-# Small values stay in the text, where a person can read them.
-_INLINE_ELEMENTS = 64
-_NO_NPY = ("bf16", "f8", "x", "si")
 
 
 class Folder:
@@ -30,7 +26,7 @@ class Folder:
         self.root, self._prefix, self._copy = root, prefix, copy
         self._taken: set[str] = set()
         self._files: dict[Path, str] = {}
-        self._values: dict[tuple[str, str, bool], str] = {}
+        self._values: dict[tuple[str, str, str], str] = {}
 
     def add(self, path: Path, name: str) -> str:
         """Copies a file in, once, under that name or one like it."""
@@ -40,17 +36,17 @@ class Folder:
         return self._files[path]
 
     def spell(self, value: Value, raw: bool = False) -> str:
-        """As iree-run-module does. With `raw`, a large value is never put into a .npy file."""
-        if value is NULL or value.scalar or value.is_splat or _is_readable(value):
-            return value.spell()
-        data = np.require(value.array, requirements="C").reshape(-1).view(np.uint8)
-        raw = raw or value.storage or value.dtype.startswith(_NO_NPY)
-        key = (value.type, hashlib.sha256(data.data).hexdigest(), raw)
-        if key not in self._values:
-            name = self._claim(f"values/{len(self._values)}{'.bin' if raw else '.npy'}")
-            values.write(value, self.root / name)
-            self._values[key] = name
-        return f"{'&' * value.storage}{f'{value.type}=' * raw}@{self._values[key]}"
+        """As `values.spell_or_store` does. Equal values share one file."""
+
+        def store(suffix: str) -> str:
+            data = np.require(value.array, requirements="C").reshape(-1).view(np.uint8)
+            key = (value.type, hashlib.sha256(data.data).hexdigest(), suffix)
+            if key not in self._values:
+                self._values[key] = self._claim(f"values/{len(self._values)}{suffix}")
+                values.write(value, self.root / self._values[key])
+            return self._values[key]
+
+        return values.spell_or_store(value, store, raw)
 
     def _claim(self, name: str) -> str:
         folder, _, file = name.rpartition("/")
@@ -64,12 +60,6 @@ class Folder:
         self._taken.add(name.lower())
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         return name
-
-
-def _is_readable(value: Value) -> bool:
-    """Text would lose the bits of a NaN."""
-    small = value.array.size <= _INLINE_ELEMENTS
-    return small and not (dtypes.is_float(value.dtype) and np.isnan(value.array).any())
 
 
 def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]]) -> WorkloadFile:
@@ -103,10 +93,10 @@ def _tables(calls: Sequence[Call], folder: Folder) -> list[CallTable]:
             spelled[id(value)] = folder.spell(value)
         return spelled[id(value)]
 
-    def entry(given: Input) -> str | Reference:
+    def entry(given: Input) -> str | InputTable:
         if isinstance(given, ResultOf):
-            return Reference(result_of=f"call {given.call + 1}", index=given.index)
-        return Reference(same_as=given.argument) if isinstance(given, SameAs) else spell(given)
+            return InputTable(result_of=f"call {given.call + 1}", index=given.index)
+        return InputTable(same_as=given.argument) if isinstance(given, SameAs) else spell(given)
 
     single = [
         CallTable(
@@ -116,6 +106,7 @@ def _tables(calls: Sequence[Call], folder: Folder) -> list[CallTable]:
             expected=[
                 spell(due) if due and due is not NULL else "(ignored)" for due in call.expected
             ],
+            expected_from=list(call.expected_from),
             result_names=list(call.result_names),
             role=call.role,
         )

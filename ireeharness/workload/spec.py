@@ -1,9 +1,10 @@
 """The description of a workload, whatever it was loaded from."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, Protocol
 
 from ireeharness.workload.values import Value
 
@@ -38,6 +39,15 @@ class Call:
     """The correct results, where known. `None` leaves one unchecked."""
     role: Role = "call"
     result_names: tuple[str, ...] = ()
+    expected_from: tuple[str, ...] = ()
+    """Who computed each expected result, such as `XLA`. Such a value is one sound answer, and
+    another may be legal too. With no name, the value is the user's own and must be met."""
+
+    def computed_by(self, result: int) -> str:
+        return self.expected_from[result] if result < len(self.expected_from) else ""
+
+    def unchecked(self) -> "Call":
+        return replace(self, expected=(), expected_from=())
 
     def renumbered(self, places: Mapping[int, int]) -> "Call":
         """For a workload whose calls have moved: `places` maps their old indices to their new."""
@@ -50,6 +60,51 @@ class Call:
 
 Results = Mapping[int, Sequence[Value]]
 """The results of the calls that have finished, by the call's index."""
+
+
+class Excuse(NamedTuple):
+    """Why a result that differs from another is legal all the same."""
+
+    reason: str
+    agrees: bool = False
+    """Whether it is the reference's own result, so that the other one needs the excuse."""
+
+
+class Intermediate(NamedTuple):
+    """What one operation of the program computed."""
+
+    op: str
+    source: str | None
+    """`file:line`"""
+    value: Value
+
+
+class Reference(Protocol):
+    """Something outside IREE that can run a workload.
+
+    Each method raises `CannotTest` if it cannot, and `OutOfTime` once its seconds are over.
+    """
+
+    name: str
+
+    def results(self, workload: "Workload", seconds: float = math.inf) -> Results:
+        """It may leave calls out."""
+
+    def intermediates(
+        self, workload: "Workload", call: int, seconds: float = math.inf
+    ) -> Sequence[Intermediate]:
+        """The tensors that the call computes outside any loop, in the program's order."""
+
+    def excuse(
+        self,
+        workload: "Workload",
+        call: int,
+        result: int,
+        actual: Value,
+        demoted: Sequence[str],
+        seconds: float = math.inf,
+    ) -> Excuse | None:
+        """`None` if `actual` is wrong. `demoted` has the types that its compiler narrows."""
 
 
 @dataclass(frozen=True)
@@ -78,10 +133,42 @@ class Workload:
     """Once a step's loss is below this, the remaining steps are left out."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)
     """Given the call that has just finished, a line to show the user."""
-    reference: Callable[[], Results] | None = field(default=None, compare=False)
-    """Computes the results of `calls` outside IREE. It may leave calls out."""
+    reference: Reference | None = field(default=None, compare=False)
     save: Callable[[Results, Path], None] | None = field(default=None, compare=False)
     """Writes the results of the `state` calls as a checkpoint."""
+
+    @property
+    def is_executable(self) -> bool:
+        return self.arguments is not None
+
+    @property
+    def is_prebuilt(self) -> bool:
+        """Whether the main program is a compiled module, which no flag or backend can change."""
+        return is_module(self.program)
+
+    @property
+    def programs(self) -> tuple[Path, ...]:
+        """In the order of loading."""
+        return *self.companions, self.program
+
+    @property
+    def has_expected(self) -> bool:
+        return any(call.expected for call in self.calls)
+
+    def unchecked(self) -> "Workload":
+        return replace(self, calls=tuple(call.unchecked() for call in self.calls))
+
+    def with_calls(self, kept: Sequence[int]) -> "Workload | None":
+        """Only the calls of those indices. `None` if there is none, or one would lack an input."""
+        places = {old: new for new, old in enumerate(kept)}
+        inputs = [given for index in kept for given in self.calls[index].inputs]
+        if not kept or any(isinstance(g, ResultOf) and g.call not in places for g in inputs):
+            return None
+        return replace(self, calls=tuple(self.calls[index].renumbered(places) for index in kept))
+
+
+def is_module(path: Path) -> bool:
+    return path.suffix == ".vmfb"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ import msgspec
 from ireeharness.errors import UsageError
 from ireeharness.units import format_size
 from ireeharness.workload import files, values
-from ireeharness.workload.options import WorkloadOptions, check_call_count, substitute
+from ireeharness.workload.options import MissingParam, WorkloadOptions, check_call_count, substitute
 from ireeharness.workload.spec import Call, Input, ResultOf, Role, SameAs, Workload
 from ireeharness.workload.values import Value
 
@@ -27,7 +27,7 @@ class _Table(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     pass
 
 
-class Reference(_Table):
+class InputTable(_Table):
     result_of: str | None = None
     """The name of a call: its latest run is meant."""
     index: _Index = 0
@@ -39,8 +39,9 @@ class Reference(_Table):
 class CallTable(_Table):
     function: str
     name: str | None = None
-    inputs: list[str | int | float | Reference] = []
+    inputs: list[str | int | float | InputTable] = []
     expected: list[str | int | float] = []
+    expected_from: list[str] = []
     result_names: list[str] = []
     role: Role = "call"
     repeat: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -137,9 +138,10 @@ def _calls(tables: list[CallTable], folder: Path, options: WorkloadOptions) -> t
         for table, repeat, (inputs, expected) in zip(tables, repeats, parsed, strict=True):
             for turn in range(1, repeat + 1):
                 given = tuple(i.resolve(latest) if isinstance(i, _Latest) else i for i in inputs)
-                due = expected if as_written and turn == table.repeat else ()
+                labels = (*table.result_names,), (*table.expected_from,)
+                call = Call(table.function, given, expected, table.role, *labels)
                 latest[table.name or table.function] = len(calls)
-                calls.append(Call(table.function, given, due, table.role, (*table.result_names,)))
+                calls.append(call if as_written and turn == table.repeat else call.unchecked())
             as_written &= repeat == table.repeat
         as_written = False
     return tuple(calls)
@@ -151,7 +153,7 @@ def _values(
     def read(*items: object) -> list[Value]:
         return values.parse_all([substitute(str(i), options.params) for i in items], folder)
 
-    def refer(to: Reference) -> SameAs | _Latest:
+    def refer(to: InputTable) -> SameAs | _Latest:
         if to.same_as is not None and to.result_of is None:
             return SameAs(to.same_as)
         if to.result_of is None or to.result_of not in names or to.same_as is not None:
@@ -163,10 +165,12 @@ def _values(
 
     inputs: list[Input | _Latest] = []
     try:
-        for spelled, group in groupby(table.inputs, lambda item: not isinstance(item, Reference)):
+        for spelled, group in groupby(table.inputs, lambda item: not isinstance(item, InputTable)):
             items = list(group)
-            inputs += read(*items) if spelled else [refer(cast(Reference, i)) for i in items]
+            inputs += read(*items) if spelled else [refer(cast(InputTable, i)) for i in items]
         return inputs, tuple(read(*table.expected))
+    except MissingParam:
+        raise
     except UsageError as error:
         cause = f"In the call of {table.name or table.function}: {error.cause}"
         raise UsageError(cause, error.next_step) from error

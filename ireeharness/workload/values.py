@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ MAX_RANK = 32
 MAX_BYTES = 1 << 40
 """Larger than any machine that we run on, and small enough for NumPy to describe."""
 
+# Small values stay in the text, where a person can read them.
+_INLINE_ELEMENTS = 64
 _HEADER = re.compile(r"((?:\d+x)*)([a-z]+\d+[A-Z0-9]*)")
 _SEPARATORS = re.compile(r"[\s,\[\]]+")
 _EXAMPLE = "Write it like 2x2xf32=1,2,3,4, or 3 for a scalar, or @file.npy."
@@ -112,6 +114,21 @@ def parse_all(texts: Iterable[str], folder: Path = Path()) -> list[Value]:
         else:
             values.append(_tensor(text, files))
     return values
+
+
+def spell_or_store(value: Value, store: Callable[[str], object], raw: bool = False) -> str:
+    """The value as iree-run-module takes it: in full if that is short, and otherwise as a file.
+
+    `store` writes it under a name with the given suffix, and returns that name. `raw` shuns `.npy`.
+    """
+    small = value.array.size <= _INLINE_ELEMENTS
+    # Text would lose the bits of a NaN.
+    readable = small and not (dtypes.is_float(value.dtype) and np.isnan(value.array).any())
+    if readable or value.scalar or value.is_splat:
+        return value.spell()
+    if raw or value.storage or value.dtype.startswith((*dtypes.NOT_IN_NPY, "si")):
+        return f"{'&' if value.storage else ''}{value.type}=@{store('.bin')}"
+    return f"@{store('.npy')}"
 
 
 def write(value: Value, path: Path, append: bool = False) -> None:

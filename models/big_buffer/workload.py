@@ -1,11 +1,11 @@
 """The `big-buffer` workload. Its right results are known, so that one lane can show garbage."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ireeharness.export.recipe import Recipe
+from ireeharness.reference.xla import JaxReference
 from ireeharness.workload.spec import BuiltinOptions, Call, Workload
 from ireeharness.workload.values import Value
 
@@ -39,7 +39,7 @@ def load(options: BuiltinOptions) -> Workload:
         "big-buffer",
         recipe.export().program,
         tuple(calls),
-        reference=partial(recipe.reference, calls, ()),
+        reference=JaxReference(recipe.evaluate),
         least_memory=2 * 4 * (count - 1),  # the copy's source and target
     )
 

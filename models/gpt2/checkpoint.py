@@ -1,7 +1,6 @@
 """Reads and writes GPT-2 checkpoints in the layout of Hugging Face's Transformers."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from ireeharness.errors import UsageError
-from ireeharness.host import cache
+from ireeharness.host import atomic, cache
 from ireeharness.reference import tensors
 from ireeharness.workload import dtypes
 from ireeharness.workload.values import Array
@@ -88,10 +87,7 @@ def save(origin: Checkpoint, weights: Mapping[str, Array], path: Path) -> None:
     one_file = path.suffix == ".safetensors"
     folder = path.parent if one_file else path
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        # Staged, so that a full disk or an interrupt cannot damage the checkpoint being replaced.
-        with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as name:
-            staging = Path(name)
+        with atomic.staging(folder) as staging:
             _describe(origin, staging)
             _write({_PREFIX + name: array for name, array in weights.items()}, staging)
             for file in sorted(staging.iterdir()):

@@ -1,13 +1,13 @@
 """The `gpt2-tiny` and `gpt2` workloads: a completion, the steps, and a completion again."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from ireeharness.errors import UsageError
 from ireeharness.export.recipe import Recipe
+from ireeharness.reference.xla import JaxReference
 from ireeharness.workload.spec import BuiltinOptions, Call, Results, Workload
 
 from .. import settings
@@ -100,8 +100,7 @@ def _workload(
     if options.brief:
         completion = []
     steps = _BRIEF_STEPS if options.brief and not _has_steps(options) else size["steps"]
-    trained = [*completion, *[step] * steps]
-    calls = [*trained, *completion]
+    calls = [*completion, *[step] * steps, *completion]
 
     recipe = _recipe(name, origin, *shape)
     exported = recipe.export()
@@ -128,8 +127,7 @@ def _workload(
         parameters=parameters,
         stop_below=_LEARNT if open_ended else None,
         narrate=narrate,
-        # JAX may cross the threshold a step apart from IREE, and then ends with another model.
-        reference=partial(recipe.reference, trained if open_ended else calls, parameters),
+        reference=JaxReference(recipe.evaluate),
         save=save,
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ireeharness.export.recipe import Recipe
+from ireeharness.reference.xla import JaxReference
 from ireeharness.workload.spec import BuiltinOptions, Call, SameAs, Workload
 from ireeharness.workload.values import Value
 
@@ -36,7 +37,7 @@ def training(options: BuiltinOptions) -> Workload:
         exported.program,
         (*calls, exported.read_state()) if options.read_state else tuple(calls),
         parameters=parameters,
-        reference=partial(recipe.reference, calls, parameters),
+        reference=JaxReference(recipe.evaluate),
         save=partial(exported.save, len(calls)),
     )
 
@@ -53,7 +54,7 @@ def inference(options: BuiltinOptions) -> Workload:
         recipe.export().program,
         calls,
         parameters=parameters,
-        reference=partial(recipe.reference, calls, parameters),
+        reference=JaxReference(recipe.evaluate),
         least_memory=size["sequence_length"] * size["batch"] * 4 * size["hidden"] * 4,  # the gates
     )
 

@@ -1,10 +1,13 @@
 """The `scan-rng` workload: two modules of different widths, called in turn on one context."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ireeharness.export.recipe import Recipe
+from ireeharness.reference.exchange import Parameters
+from ireeharness.reference.xla import JaxReference
 from ireeharness.workload.spec import BuiltinOptions, Call, Results, Workload
 from ireeharness.workload.values import Value
 
@@ -48,12 +51,16 @@ def load(options: BuiltinOptions) -> Workload:
         for name in _MODELS
     )
 
-    def reference() -> Results:
-        return {
-            2 * step + model: results
-            for model, recipe in enumerate(recipes)
-            for step, results in recipe.reference(calls[model::2], parameters).items()
-        }
+    def evaluate(calls: Sequence[Call], files: Parameters) -> Results:
+        results: dict[int, Sequence[Value]] = {}
+        for name, recipe in zip(_MODELS, recipes, strict=True):
+            own = [i for i, call in enumerate(calls) if call.function.startswith(name)]
+            results |= {
+                own[i]: r for i, r in recipe.evaluate([calls[i] for i in own], files).items()
+            }
+        return results
 
     first, second = (recipe.export().program for recipe in recipes)
-    return Workload("scan-rng", second, calls, (first,), parameters, reference=reference)
+    return Workload(
+        "scan-rng", second, calls, (first,), parameters, reference=JaxReference(evaluate)
+    )

@@ -1,4 +1,6 @@
 add_library(ireeharness_sentinel SHARED sentinel.cpp threads.cpp)
+# It runs in a new thread before a sanitizer has set that up.
+set_source_files_properties(threads.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 if(APPLE)
   target_sources(ireeharness_sentinel PRIVATE platform_darwin.cpp)
 else()

@@ -28,68 +28,105 @@ constexpr int kMaxFrames = 96;
 // Long enough for a runnable thread to get a core on a loaded machine. A thread that blocks
 // signals never answers, and costs this much.
 constexpr int kAnswerMilliseconds = 250;
-
-// No thread has these ids.
+// The unwinder may have to read its tables from disk, or wait for a lock that is never released.
+constexpr int kUnwindMilliseconds = 1000;
+// No thread has this id.
 constexpr ThreadId kNobody = 0;
-constexpr ThreadId kAnswering = ~ThreadId{0};
+
+// Where one thread puts its stack. Only the dumper writes to the file, so a thread that finishes
+// late cannot garble another's lines.
+struct Answer {
+  enum State : uint8_t { kFree, kAsked, kStarted, kUnwinding, kDone };
+  std::atomic<State> state = kFree;
+  std::atomic<ThreadId> thread = kNobody;
+  Registers registers;  // valid from kUnwinding on
+  std::array<void*, kMaxFrames> frames{};
+  sigjmp_buf unwinder_failed{};
+};
 
 std::atomic<int> dump_file = -1;
 std::array<struct sigaction, NSIG> previous_actions;
 
-// The thread that runs the dump, the one that it waits for, and the one inside the unwinder.
+// The thread that runs the dump.
 std::atomic<ThreadId> dumper = kNobody;
-std::atomic<ThreadId> asked = kNobody;
-std::atomic<ThreadId> unwinding = kNobody;
-sigjmp_buf unwinder_failed;
+// A thread that is stuck in the unwinder keeps its answer. Once all are kept, the remaining
+// threads are listed without frames.
+std::array<Answer, 8> answers;
 
 void SleepOneMillisecond() {
   const timespec millisecond = {.tv_sec = 0, .tv_nsec = 1'000'000};
   nanosleep(&millisecond, nullptr);
 }
 
-void WriteThreadLine(ThreadId thread, bool faulting, uintptr_t stack_pointer) {
-  Writer(dump_file) << "thread " << thread << (faulting ? " 1 " : " 0 ") << stack_pointer << " "
-                    << NameOf(thread).data() << "\n";
+// The calling thread's answer, if it is in that state.
+Answer* OwnAnswer(Answer::State state) {
+  const ThreadId self = CurrentThread();
+  for (Answer& answer : answers) {
+    if (answer.state == state && answer.thread == self) return &answer;
+  }
+  return nullptr;
 }
 
-void WriteOwnStack(const void* context, bool faulting) {
-  const Registers registers = RegistersOf(context);
-  WriteThreadLine(CurrentThread(), faulting, registers.sp);
+void AnswerIfAsked(const void* context) {
+  Answer* const answer = OwnAnswer(Answer::kAsked);
+  Answer::State asked = Answer::kAsked;
+  if (answer == nullptr || !answer->state.compare_exchange_strong(asked, Answer::kStarted)) return;
+  if (answer->thread != CurrentThread()) {  // the dumper has just given up, and asked the next one
+    answer->state = Answer::kAsked;
+    return;
+  }
+  answer->registers = RegistersOf(context);
+  answer->frames.fill(nullptr);
+  answer->state = Answer::kUnwinding;
+  // The frames found before the unwinder trips over a wrecked stack survive that.
+  if (sigsetjmp(answer->unwinder_failed, 1) == 0) backtrace(answer->frames.data(), kMaxFrames);
+  answer->state = Answer::kDone;
+}
+
+// Null if every answer is kept by a thread that is stuck.
+Answer* Ask(ThreadId thread) {
+  for (Answer& answer : answers) {
+    if (answer.state != Answer::kFree && answer.state != Answer::kDone) continue;
+    answer.thread = thread;
+    answer.state = Answer::kAsked;
+    return &answer;
+  }
+  return nullptr;
+}
+
+void WriteStack(ThreadId thread, bool faulting, const Answer* answer) {
+  const Answer::State state = answer == nullptr ? Answer::kFree : answer->state.load();
+  const Registers registers = state >= Answer::kUnwinding ? answer->registers : Registers{};
   Writer out(dump_file);
-  out << "frame " << registers.pc << "\n";
-
-  // Static, so that the frames found before the unwinder trips over a wrecked stack survive it.
-  static std::array<void*, kMaxFrames> frames;
-  frames.fill(nullptr);
-  unwinding = CurrentThread();
-  if (sigsetjmp(unwinder_failed, 1) == 0) backtrace(frames.data(), kMaxFrames);
-  unwinding = kNobody;
-
-  // What comes before the interrupted instruction is this handler.
-  const auto* frame = std::ranges::find(frames, reinterpret_cast<void*>(registers.pc));
-  if (frame == frames.end()) return;
-  for (++frame; frame != frames.end() && *frame != nullptr; ++frame) {
+  out << "thread " << thread << (faulting ? " 1 " : " 0 ") << registers.sp << " "
+      << NameOf(thread).data() << "\n";
+  if (state >= Answer::kUnwinding) out << "frame " << registers.pc << "\n";
+  if (state != Answer::kDone) return;
+  // What comes before the interrupted instruction is the handler.
+  const auto* frame = std::ranges::find(answer->frames, reinterpret_cast<void*>(registers.pc));
+  if (frame == answer->frames.end()) return;
+  for (++frame; frame != answer->frames.end() && *frame != nullptr; ++frame) {
     out << "frame " << reinterpret_cast<uintptr_t>(*frame) << "\n";
   }
 }
 
-// Writes this thread's stack, if the dumper is waiting for it.
-void AnswerIfAsked(const void* context) {
-  ThreadId self = CurrentThread();
-  if (!asked.compare_exchange_strong(self, kAnswering)) return;
-  WriteOwnStack(context, false);
-  asked = kNobody;
+void WaitUntil(const Answer& answer, Answer::State state, int milliseconds) {
+  while (answer.state < state && milliseconds-- > 0) SleepOneMillisecond();
 }
 
 void AskForStack(ThreadId thread) {
-  if (thread == dumper || asked == kAnswering) return;  // the latter: one is stuck in the unwinder
-  asked = thread;
-  const bool sent = SignalThread(thread, kDumpSignal);
-  for (int waited = 0; sent && asked != kNobody && waited < kAnswerMilliseconds; ++waited) {
-    SleepOneMillisecond();
+  if (thread == dumper) return;
+  Answer* const answer = Ask(thread);
+  bool exists = true;
+  if (answer != nullptr) {
+    exists = SignalThread(thread, kDumpSignal);
+    WaitUntil(*answer, Answer::kStarted, exists ? kAnswerMilliseconds : 0);
+    Answer::State silent = Answer::kAsked;
+    if (!answer->state.compare_exchange_strong(silent, Answer::kFree)) {
+      WaitUntil(*answer, Answer::kDone, kUnwindMilliseconds);
+    }
   }
-  ThreadId silent = thread;
-  if (asked.compare_exchange_strong(silent, kNobody) && sent) WriteThreadLine(thread, false, 0);
+  if (exists) WriteStack(thread, false, answer);
 }
 
 bool TryToDump(int signal, const siginfo_t* info, const void* context) {
@@ -98,7 +135,9 @@ bool TryToDump(int signal, const siginfo_t* info, const void* context) {
   Writer out(dump_file);
   out << "signal " << signal << " " << static_cast<uint32_t>(info->si_code) << " "
       << reinterpret_cast<uintptr_t>(info->si_addr) << "\n";
-  WriteOwnStack(context, signal != kDumpSignal);
+  const Answer* const own = Ask(CurrentThread());
+  AnswerIfAsked(context);
+  WriteStack(CurrentThread(), signal != kDumpSignal, own);
   ForEachThread(AskForStack);
   out << "images\n";
   WriteImages(out);
@@ -117,7 +156,7 @@ void OnDumpSignal(int signal, siginfo_t* info, void* context) {
 }
 
 void OnFatalSignal(int signal, siginfo_t* info, void* context) {
-  if (unwinding == CurrentThread()) siglongjmp(unwinder_failed, 1);
+  if (Answer* answer = OwnAnswer(Answer::kUnwinding)) siglongjmp(answer->unwinder_failed, 1);
 
   // Workers often fault together. The first one dumps, and keeps the role until the process dies.
   while (dumper != CurrentThread() && !TryToDump(signal, info, context)) {

@@ -5,7 +5,7 @@
 //
 //   signal NUMBER CODE ADDRESS
 //   thread ID FAULTING(0|1) STACK_POINTER NAME     (one for each thread that can be listed)
-//   frame ADDRESS                                  (innermost first; none if it did not answer)
+//   frame ADDRESS                                  (innermost first; one or none if it is stuck)
 //   images                                         (then lines laid out like /proc/self/maps)
 //   end
 //

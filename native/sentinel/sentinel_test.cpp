@@ -1,9 +1,11 @@
 // Crashes real child processes, and reads what the sentinel wrote about them.
 #include "sentinel/sentinel.h"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -52,6 +54,21 @@ void AbortBesideAnotherThread() {
   std::abort();
 }
 
+thread_local bool slow_to_unwind = false;
+
+void AbortBesideASlowThreadAndThreeMore() {
+  static std::atomic<int> started = 0;
+  for (int i = 0; i < 4; ++i) {
+    std::thread([i] {
+      slow_to_unwind = i == 0;
+      ++started;
+      for (;;) sleep(1);
+    }).detach();
+  }
+  while (started < 4) std::this_thread::yield();
+  std::abort();
+}
+
 void StartAndJoinThreads() {
   for (int i = 0; i < 100; ++i) std::thread([] {}).join();
 }
@@ -66,6 +83,13 @@ void Expect(bool holds, const char* what) {
 
 }  // namespace
 
+// Takes the place of libc's in the sentinel.
+extern "C" IREEHARNESS_SENTINEL_API int backtrace(void** frames, int most) {
+  static auto* const real = reinterpret_cast<decltype(&backtrace)>(dlsym(RTLD_NEXT, "backtrace"));
+  while (slow_to_unwind) sleep(1);
+  return real(frames, most);
+}
+
 int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test, as it should
   const Outcome aborted = RunArmed(AbortBesideAnotherThread);
   Expect(WIFSIGNALED(aborted.status) && WTERMSIG(aborted.status) == SIGABRT, "dies of SIGABRT");
@@ -73,6 +97,11 @@ int main() {  // NOLINT(bugprone-exception-escape): an exception fails the test,
   Expect(Count(aborted.dump, "\nthread ") >= 2, "lists both threads");
   Expect(Count(aborted.dump, "\nframe ") >= 2, "has their frames");
   Expect(aborted.dump.ends_with("\nend\n"), "is complete");
+
+  const std::string slowed = RunArmed(AbortBesideASlowThreadAndThreeMore).dump;
+  Expect(Count(slowed, "\nthread ") >= 5, "lists the threads after a slow one");
+  const std::string last = slowed.substr(std::min(slowed.rfind("\nthread "), slowed.size()));
+  Expect(Count(last, "\nframe ") >= 2, "has the last one's stack");
 
   const Outcome healthy = RunArmed(StartAndJoinThreads);
   Expect(healthy.status == 0 && healthy.dump.empty(), "is silent on a correct program");

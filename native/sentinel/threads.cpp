@@ -1,11 +1,8 @@
 #include "sentinel/threads.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
-#include <cerrno>
 #include <csignal>
-#include <cstdlib>
 
 #include "sentinel/platform.h"
 #include "sentinel/sentinel.h"
@@ -25,17 +22,18 @@ struct Start {
   void* argument;
 };
 
-// Returns null if the thread has a signal stack already, or memory has run out.
-void* InstallSignalStack() {
-  stack_t stack{};
-  if (sigaltstack(nullptr, &stack) == 0 && stack.ss_flags != SS_DISABLE) return nullptr;
-  stack.ss_sp =
+// Null if memory has run out.
+void* NewSignalStack() {
+  void* const memory =
       mmap(nullptr, kSignalStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (stack.ss_sp == MAP_FAILED) return nullptr;
+  return memory == MAP_FAILED ? nullptr : memory;
+}
+
+void UseSignalStack(void* memory) {
+  stack_t stack{};
+  stack.ss_sp = memory;
   stack.ss_size = kSignalStackBytes;
-  stack.ss_flags = 0;
   sigaltstack(&stack, nullptr);
-  return stack.ss_sp;
 }
 
 void RemoveSignalStack(void* memory) {
@@ -45,37 +43,32 @@ void RemoveSignalStack(void* memory) {
   if (sigaltstack(&none, nullptr) == 0) munmap(memory, kSignalStackBytes);
 }
 
-void* RunProtected(void* boxed) {
-  static const pthread_key_t key = [] {
-    pthread_key_t created{};
-    pthread_key_create(&created, RemoveSignalStack);
-    return created;
-  }();
-  const Start start = *static_cast<Start*>(boxed);
-  std::free(boxed);
-  pthread_setspecific(key, InstallSignalStack());
-  return start.function(start.argument);
-}
+pthread_key_t signal_stack_key;
 
-// A sanitizer's pthread_create calls ours, so RunProtected would run before the sanitizer has set
-// the thread up, and crash in its interceptors. ASan installs signal stacks itself.
-bool UnderSanitizer() {
-  static const bool found = dlsym(RTLD_DEFAULT, "__sanitizer_set_report_path") != nullptr;
-  return found;
+// A sanitizer's pthread_create calls ours, so this may run before the sanitizer has set the thread
+// up, when its malloc and free would crash. So the thread's creator maps the signal stack, and
+// leaves the `Start` in it.
+void* RunProtected(void* memory) {
+  const Start start = *static_cast<Start*>(memory);
+  UseSignalStack(memory);
+  pthread_setspecific(signal_stack_key, memory);
+  return start.function(start.argument);
 }
 
 }  // namespace
 
-void ProtectCurrentThread() { InstallSignalStack(); }
+void ProtectCurrentThread() {
+  stack_t stack{};
+  if (sigaltstack(nullptr, &stack) == 0 && stack.ss_flags != SS_DISABLE) return;
+  if (void* const memory = NewSignalStack()) UseSignalStack(memory);
+}
 
 int CreateProtectedThread(pthread_t* thread, const pthread_attr_t* attributes,
                           void* (*start)(void*), void* argument) {
-  if (!IsArmed() || UnderSanitizer()) {
-    return CreateSystemThread(thread, attributes, start, argument);
-  }
-  auto* boxed = static_cast<Start*>(std::malloc(sizeof(Start)));
-  if (boxed == nullptr) return EAGAIN;
-  *boxed = {.function = start, .argument = argument};
+  static const bool has_key = pthread_key_create(&signal_stack_key, RemoveSignalStack) == 0;
+  void* const memory = IsArmed() && has_key ? NewSignalStack() : nullptr;
+  if (memory == nullptr) return CreateSystemThread(thread, attributes, start, argument);
+  *static_cast<Start*>(memory) = {.function = start, .argument = argument};
 
   // A shallow copy: it shares what the caller's attributes own, so it must not be destroyed.
   pthread_attr_t guarded{};
@@ -85,9 +78,9 @@ int CreateProtectedThread(pthread_t* thread, const pthread_attr_t* attributes,
     pthread_attr_init(&guarded);
   }
   pthread_attr_setguardsize(&guarded, kGuardBytes);
-  const int error = CreateSystemThread(thread, &guarded, RunProtected, boxed);
+  const int error = CreateSystemThread(thread, &guarded, RunProtected, memory);
   if (attributes == nullptr) pthread_attr_destroy(&guarded);
-  if (error != 0) std::free(boxed);
+  if (error != 0) munmap(memory, kSignalStackBytes);
   return error;
 }
 

@@ -4,6 +4,7 @@ import pytest
 
 from ireeharness.engines.select import open_lane
 from ireeharness.results.lane import Lane, Limits
+from ireeharness.trials import judge
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +24,8 @@ def play():
 
     def play(workload, limits=None, **lane):
         with open_lane(workload, Lane(**lane), limits or Limits()) as runner:
-            return runner, runner.trial(last=True)
+            trial = runner.trial(last=True)
+        trial.findings += judge.against_user(runner.setting, trial)
+        return runner, trial
 
     return play

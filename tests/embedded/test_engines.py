@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.select import open_lane
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results.lane import Lane, Limits
@@ -78,7 +79,9 @@ def test_every_form_of_input_and_result(lane, runtime, forms, play, sanitizer):
 
 def test_each_trial_starts_from_the_first_state(lane, forms):
     with open_lane(forms(call("accumulate", ONES)), Lane(**lane), Limits()) as runner:
-        assert [spelled(runner.trial(seed)) for seed in (0, 1)] == [{0: ["4xf32=1 1 1 1"]}] * 2
+        assert [spelled(runner.trial(Perturbation(seed))) for seed in (0, 1)] == [
+            {0: ["4xf32=1 1 1 1"]}
+        ] * 2
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])

@@ -6,11 +6,12 @@ import safetensors.numpy
 
 from ireeharness.errors import UsageError
 from ireeharness.export import user
-from ireeharness.frontends import jax_file
-from ireeharness.reference import exchange, xla
+from ireeharness.frontends.load import load
+from ireeharness.reference import exchange
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload import values
+from ireeharness.workload.options import WorkloadOptions
 
 SOURCE = """\
 import jax.numpy as jnp
@@ -38,8 +39,11 @@ def file(tmp_path):
 
 
 def test_a_function_is_traced_at_its_inputs(file):
-    workload = jax_file.load(file, "scale", tuple(values.parse_all(["2xf32=1 2", "3"])))
-    for results in (attempt(workload, Lane(), Limits(), 0).trial.results, xla.results(workload)):
+    workload = load(f"{file}:scale", WorkloadOptions(inputs=["2xf32=1 2", "3"]))
+    for results in (
+        run_lane(workload, Lane(), Limits()).trial.results,
+        workload.reference.results(workload),
+    ):
         assert [value.spell() for value in results[0]] == ["2xf32=3 6", "f32=3"]
     assert [path.name for path in file.parent.iterdir()] == [file.name]
 

@@ -10,7 +10,7 @@ from ireeharness.errors import UsageError
 from ireeharness.export import Parameter, Zeros, stateful_module
 from ireeharness.export.interpreter import Interpreter
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload import values
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import Call, Workload
@@ -46,7 +46,7 @@ def test_state_of_every_kind_lasts_on_iree_as_in_jax(tmp_path):
     calls = (one, Call("flip"), one, Call("read_state"))
     workload = Workload("state", tmp_path / "module.mlir", calls, parameters=files)
 
-    results = attempt(workload, Lane(), Limits(), 0).trial.results
+    results = run_lane(workload, Lane(), Limits()).trial.results
 
     assert dict(zip(module.state_names, (v.spell() for v in results[3]), strict=True)) == {
         "count": "i32=-1",

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ireeharness.diagnostics.logs.explain import parse
+from ireeharness.diagnostics.logs.faults import parse
 from tests.logs.samples import EXPECTED, faults, log
 
 LOGS = {name: log(name) for name in EXPECTED}

@@ -1,6 +1,6 @@
 import pytest
 
-from ireeharness.diagnostics.logs.explain import parse
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.results.finding import Frame
 from tests.logs.samples import EXPECTED, FIXTURES, NULL_STORE, OVERFLOW, RACE, faults, log
 

@@ -6,7 +6,7 @@ from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
 from ireeharness.host import cache
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import BuiltinOptions, SameAs
 
@@ -20,7 +20,7 @@ def small(name):
 @pytest.mark.parametrize("name", SMALL)
 def test_each_agrees_with_jax(name):
     workload = small(name)
-    outcome, expected = attempt(workload, Lane(), Limits(), 0), workload.reference()
+    outcome, expected = run_lane(workload, Lane(), Limits()), workload.reference.results(workload)
     assert outcome.result.status == "pass"
     assert len(expected) == len(workload.calls)
     for call, values in expected.items():
@@ -29,7 +29,7 @@ def test_each_agrees_with_jax(name):
 
 def test_the_lstm_learns_from_one_buffer():
     workload = small("lstm-train")
-    losses = attempt(workload, Lane(), Limits(), 0).result.losses
+    losses = run_lane(workload, Lane(), Limits()).result.losses
     assert workload.calls[0].inputs[1] == SameAs(0)
     assert losses[-1] < 0.8 * losses[0]
 
@@ -41,7 +41,7 @@ def test_big_buffer_sees_a_copy_that_lands_in_the_wrong_place():
     faulty = text[:start] + text[start:].replace("[0:4999]", "[1:5000]", 1)
     assert faulty != text
     program = cache.store("tests", "faulty.mlir", faulty.encode())
-    findings = attempt(replace(workload, program=program), Lane(), Limits(), 0).result.findings
+    findings = run_lane(replace(workload, program=program), Lane(), Limits()).result.findings
     assert {finding.kind for finding in findings} == {"wrong-result"}
 
 

@@ -18,7 +18,7 @@ from ireeharness.models.gpt2.tokenizer import Tokenizer
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.spec import BuiltinOptions, Call
 
 SMALL = Config(vocab_size=256, n_positions=64, n_embd=32, n_layer=2, n_head=2)
@@ -54,8 +54,8 @@ def test_the_default_learns_its_sentence_and_saves_it(cli, tmp_path):
 @pytest.mark.parametrize("driver", ["local-sync", "local-task", "vmvx"])
 def test_every_driver_agrees_with_jax(driver):
     workload = tiny(steps=5)
-    results = attempt(workload, Lane(driver=driver), Limits(), 0).trial.results
-    expected = workload.reference()
+    results = run_lane(workload, Lane(driver=driver), Limits()).trial.results
+    expected = workload.reference.results(workload)
     assert results.keys() == expected.keys()
     for call, values in expected.items():
         for got, due in zip(results[call], values, strict=True):
@@ -65,10 +65,10 @@ def test_every_driver_agrees_with_jax(driver):
 def test_decoding_from_the_cache_equals_encoding_afresh():
     workload, prompt = tiny(steps=1), list(b"cats")
     calls = (Call("encode", batches.prompt(prompt, 1, 64)), *[Call("decode")] * 3)
-    stepwise = attempt(replace(workload, calls=calls), Lane(), Limits(), 0).trial.results
+    stepwise = run_lane(replace(workload, calls=calls), Lane(), Limits()).trial.results
     prompt += [int(stepwise[call][0].array[0]) for call in range(3)]
     calls = (Call("encode", batches.prompt(prompt, 1, 64)),)
-    whole = attempt(replace(workload, calls=calls), Lane(), Limits(), 0).trial.results
+    whole = run_lane(replace(workload, calls=calls), Lane(), Limits()).trial.results
     np.testing.assert_allclose(stepwise[3][1].array, whole[0][1].array, atol=1e-5)
 
 

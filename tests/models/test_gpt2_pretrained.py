@@ -11,7 +11,7 @@ from ireeharness.models.gpt2.tokenizer import Tokenizer
 
 from ireeharness.frontends import builtins
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import BuiltinOptions
 
@@ -32,7 +32,7 @@ def test_the_124m_model_learns_the_sentence_as_jax_does(cli):
 def test_the_drivers_agree_bitwise():
     workload = builtins.load("gpt2", BuiltinOptions(steps=5))
     sync, task = (
-        attempt(workload, Lane(driver=driver), Limits(), 0).trial.results
+        run_lane(workload, Lane(driver=driver), Limits()).trial.results
         for driver in ("local-sync", "local-task")
     )
     assert len(sync) == len(task) == len(workload.calls)
@@ -43,7 +43,10 @@ def test_the_drivers_agree_bitwise():
 @pytest.mark.slow
 def test_distilgpt2_follows_jax():
     workload = builtins.load("gpt2", BuiltinOptions(model="distilgpt2", brief=True))
-    ours, theirs = attempt(workload, Lane(), Limits(), 0).result.losses, workload.reference()
+    ours, theirs = (
+        run_lane(workload, Lane(), Limits()).result.losses,
+        workload.reference.results(workload),
+    )
     assert ours == pytest.approx([float(theirs[step][0].array) for step in range(3)], abs=1e-2)
     assert ours[2] < ours[0] - 1
 
@@ -54,7 +57,7 @@ def test_logits_match_transformers_before_and_after_saving(name, tmp_path):
     if not (python := os.environ.get("IREEHARNESS_TEST_TRANSFORMERS")):
         pytest.skip("IREEHARNESS_TEST_TRANSFORMERS does not name a Python with transformers")
     workload = builtins.load(name, BuiltinOptions(steps=2, read_state=True))
-    results = attempt(workload, Lane(), Limits(), 0).trial.results
+    results = run_lane(workload, Lane(), Limits()).trial.results
     workload.save(results, tmp_path)
     before, after = (i for i, call in enumerate(workload.calls) if call.function == "encode")
     padded, length = (value.array[0] for value in workload.calls[before].inputs)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from ireeharness.engines.chaos.perturbation import Perturbation
+
 CASES = Path(__file__).parent.parent / "cases"
 PROGRAMS = Path(__file__).parent.parent / "programs"
 CORRECT = tomllib.loads((PROGRAMS / "programs.toml").read_text())
@@ -13,7 +15,7 @@ SCATTER = ("4xi32=0", "256x1xi32=2", "256xi32=1")
 def test_a_latent_race_shows_in_every_trial_without_threads(runner):
     program = CASES / "latent-scatter-race.mlir"
     with runner("main", *SCATTER, program=program, sanitizer="tsan", driver="local-sync") as lane:
-        findings = [lane.trial(seed).findings for seed in range(20)]
+        findings = [lane.trial(Perturbation(seed)).findings for seed in range(20)]
     assert [len(found) for found in findings] == [1] * 20
     assert len({found[0].signature for found in findings}) == 1
     race = findings[-1][0]

@@ -5,6 +5,7 @@ import pytest
 
 from ireeharness.compiler.compile import compile_program, compile_workload
 from ireeharness.compiler.probe_plan import plan
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
 from ireeharness.results.lane import Lane, Limits
@@ -15,12 +16,16 @@ GATHER = CASES / "gather-not-clamped.mlir"
 SCATTER = CASES / "latent-scatter-race.mlir"
 
 
+def plan_for(lane, program):
+    return plan(Workload("w", program, ()), lane)
+
+
 def stock(program, sanitize):
     flags = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=generic"]
     flags += ["--iree-llvmcpu-link-embedded=false", f"--iree-llvmcpu-sanitize={sanitize}"]
     linker = shlex.join([str(releases.get().tool("iree-lld")), "-flavor", "gnu"])
     environment = {"IREE_LLVM_SYSTEM_LINKER_PATH": linker}
-    return compile_program(releases.get(), program, flags, Limits(), environment)
+    return compile_program(compiler_of(Lane()), program, flags, Limits(), environment)
 
 
 def test_stock_asan_misses_an_overrun_into_padding(run_lane):
@@ -45,22 +50,22 @@ def test_a_stock_tsan_module_is_checked_with_a_warning(run_lane):
 @pytest.mark.parametrize("lane", ["plain", "asan"])
 def test_a_module_of_another_flavour_is_refused(lane):
     with pytest.raises(UsageError, match="--sanitizer tsan"):
-        plan(Lane(sanitizer=lane), releases.get(), stock(SCATTER, "thread"))
+        plan_for(Lane(sanitizer=lane), stock(SCATTER, "thread"))
 
 
 def test_a_module_for_the_probe_is_refused_in_a_plain_lane():
     workload = Workload("scatter", SCATTER, ())
     (module,) = compile_workload(workload, Lane(sanitizer="tsan"), Limits()).modules
-    assert plan(Lane(sanitizer="tsan"), releases.get(), module).kernels == "probed"
+    assert plan_for(Lane(sanitizer="tsan"), module).kernels == "probed"
     with pytest.raises(UsageError, match="asan and tsan lanes"):
-        plan(Lane(), releases.get(), module)
+        plan_for(Lane(), module)
 
 
 def test_an_older_abi_is_a_skip_and_leaves_a_plain_lane_alone():
-    old = releases.get("20240724.964")
-    assert plan(Lane(), old, SCATTER) is None
+    old = "20240724.964"
+    assert plan_for(Lane(iree=old), SCATTER) is None
     with pytest.raises(CannotTest, match="ABI"):
-        plan(Lane(sanitizer="tsan"), old, SCATTER)
+        plan_for(Lane(sanitizer="tsan", iree=old), SCATTER)
 
 
 def test_a_missing_compiler_is_a_skip(cli):

@@ -6,44 +6,51 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import CannotTest
 from ireeharness.frontends import builtins
-from ireeharness.reference import benign, exchange
-from ireeharness.reference.child import judge
+from ireeharness.reference import exchange
+from ireeharness.reference.child import bench, excuses
+from ireeharness.reference.xla import XlaReference
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload import values
 from ireeharness.workload.spec import BuiltinOptions
 from ireeharness.workload.values import Value
 
 
 @pytest.fixture
-def explain(tmp_path):
-    """What `benign.explain` does, without the seconds that a child takes to start."""
+def explain():
+    """What `XlaReference.excuse` does, without the seconds that a child takes to start."""
 
     def ask(workload, actual, lane=None):
         actual = values.parse(actual) if isinstance(actual, str) else Value.of(actual)
-        exchange.write(tmp_path, (exchange.Job.of(workload), actual, lane or Lane()))
-        return judge.explain(str(tmp_path), 0, 0, 300)
+        demoted = compiler_of(Lane()).demoted_types((lane or Lane()).compile_flags)
+        with bench.opened(exchange.Job.of(workload)) as opened:
+            excuse = excuses.find(opened, 0, 0, actual, demoted)
+        return excuse and excuse.reason
 
     return ask
 
 
 def on_iree(workload, driver="local-sync"):
-    return attempt(workload, Lane(driver=driver), Limits(), 0).trial.results[0][0]
+    return run_lane(workload, Lane(driver=driver), Limits()).trial.results[0][0]
 
 
 def test_the_public_function_answers_both_ways(case):
     workload, _ = case("float-to-int-overflow")
-    assert "out-of-range float" in benign.explain(workload, 0, 0, on_iree(workload, "vmvx"))
+    assert (
+        "out-of-range float"
+        in XlaReference().excuse(workload, 0, 0, on_iree(workload, "vmvx"), ()).reason
+    )
     workload, _ = case("gather-not-clamped")
-    assert benign.explain(workload, 0, 0, values.parse("3x2xf32=3 4 5 6 0 0")) is None
+    assert XlaReference().excuse(workload, 0, 0, values.parse("3x2xf32=3 4 5 6 0 0"), ()) is None
 
 
 def test_a_program_that_xla_cannot_run_is_not_judged(case):
     workload, (right,) = case("forall-compiler-crash")
     with pytest.raises(CannotTest, match=r"scf\.forall"):
-        benign.explain(workload, 0, 0, right)
+        XlaReference().excuse(workload, 0, 0, right, ())
 
 
 @pytest.mark.parametrize(
@@ -174,6 +181,8 @@ def test_nan_and_a_wrong_shape_have_no_excuse(program, explain):
 
 def test_a_later_step_of_a_stateful_module_with_loops():
     workload = builtins.load("lstm-train", BuiltinOptions(steps=3))
-    (loss,) = workload.reference()[2]
-    assert benign.explain(workload, 2, 0, loss) == benign.AGREES
-    assert benign.explain(workload, 2, 0, Value.of(loss.array * np.float32(1.001))) is None
+    (loss,) = workload.reference.results(workload)[2]
+    assert XlaReference().excuse(workload, 2, 0, loss, ()).agrees
+    assert (
+        XlaReference().excuse(workload, 2, 0, Value.of(loss.array * np.float32(1.001)), ()) is None
+    )

@@ -10,10 +10,11 @@ import safetensors.numpy
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import child, releases
-from ireeharness.reference import exchange, xla
+from ireeharness.reference import exchange
 from ireeharness.reference.child import bench
+from ireeharness.reference.xla import XlaReference
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload import values
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
@@ -28,8 +29,8 @@ ADD = """module @m { func.func @plus(%a: tensor<2xui32>, %b: tensor<2xui32>) -> 
 
 
 def here(workload):
-    """What `xla.results` does, without the seconds that a child takes to start."""
-    with bench.opened(exchange.Job.of(workload), 300) as opened:
+    """What `XlaReference.results` does, without the seconds that a child takes to start."""
+    with bench.opened(exchange.Job.of(workload)) as opened:
         return {call: [Value.of(a) for a in arrays] for call, arrays in opened.plain.items()}
 
 
@@ -45,13 +46,18 @@ def test_known_answers(case, name):
 def test_calls_pass_results_on_in_a_child(program):
     workload = program(ADD, "2xi32=-1 3", "2xi32=2", function="plus")
     again = Call("m.plus", (ResultOf(0), SameAs(0)))
-    results = xla.results(replace(workload, calls=(*workload.calls, again)))
+    results = XlaReference().results(replace(workload, calls=(*workload.calls, again)))
     assert [results[call][0].spell() for call in (0, 1)] == ["2xui32=1 5", "2xui32=2 10"]
 
 
-def test_a_workloads_own_reference_comes_first(program):
-    own = {0: [values.parse("i32=7")]}
-    assert xla.results(replace(program("not MLIR"), reference=lambda: own)) is own
+def test_intermediates_come_with_their_ops_and_lines(program):
+    lines = ["func.func @main(%a: tensor<i32>) -> tensor<i32> {"]
+    lines += ["%b = stablehlo.add %a, %a : tensor<i32>", "%c = arith.muli %b, %b : tensor<i32>"]
+    workload = program("\n".join([*lines, "return %c : tensor<i32> }"]), "i32=3")
+    assert [(op, at, v.spell()) for op, at, v in XlaReference().intermediates(workload, 0)] == [
+        ("stablehlo.add", f"{workload.program}:2", "i32=6"),
+        ("arith.muli", f"{workload.program}:3", "i32=36"),
+    ]
 
 
 def test_bytecode_of_both_kinds(program, tmp_path):
@@ -95,7 +101,7 @@ def test_translated_dialects_agree_with_iree():
     table = tomllib.loads((HERE / "dialects.toml").read_text())
     calls = tuple(Call(name, tuple(values.parse_all(inputs))) for name, inputs in table.items())
     workload = Workload("dialects", HERE / "dialects.mlir", calls)
-    theirs, ours = attempt(workload, Lane(), Limits(), 0).trial.results, here(workload)
+    theirs, ours = run_lane(workload, Lane(), Limits()).trial.results, here(workload)
     assert len(theirs) == len(calls)
     for index, call in enumerate(calls):
         for got, due in zip(ours[index], theirs[index], strict=True):
@@ -121,4 +127,4 @@ def test_an_endless_program_is_given_up(program):
         return jax.lax.while_loop(lambda x: x > 0, lambda x: jnp.cos(x), x)
 
     with pytest.raises(CannotTest, match="did not finish"):
-        xla.results(program(spin, "f32=1"), seconds=1)
+        XlaReference().results(program(spin, "f32=1"), seconds=1)

@@ -4,7 +4,7 @@ from importlib import metadata
 import jsonschema
 import pytest
 
-from ireeharness.diagnostics.logs.explain import explain
+from ireeharness.commands.explain import explain
 from ireeharness.reports import sarif
 from tests.logs.samples import EXPECTED, path_of
 from tests.reports import samples

@@ -27,7 +27,8 @@ from tests.reports.samples import lane
     ],
 )
 def test_the_headline_claims_no_more_than_ran(fields, headline):
-    assert wording.headline(Report(command="run", workload="w", **fields)) == headline
+    report = Report(command="run", workload="w", **fields)
+    assert (report.status, wording.headline(report)) == headline
 
 
 def test_a_clean_stress_run_gives_its_bound():

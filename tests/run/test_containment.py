@@ -30,7 +30,10 @@ def test_a_crash_keeps_the_finished_steps_and_every_stack(cli, tmp_path):
     assert sum(bool(stack["frames"]) for stack in found["stacks"]) >= 3
 
 
-@pytest.mark.parametrize("lane", ["--engine=wheel", "--engine=tool", "--no-probe"])
+@pytest.mark.parametrize(
+    "lane",
+    ["--engine=wheel", "--engine=tool", "--no-probe", "--sanitizer=asan", "--sanitizer=tsan"],
+)
 def test_a_worker_that_overflows_its_stack(cli, case, lane):
     ran = cli("run", *case("argsort-raised-stack-limit", None), lane)
     found = ran.finding

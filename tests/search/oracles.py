@@ -3,7 +3,8 @@
 import math
 import random
 
-from ireeharness.trials.search.answers import CANNOT_TEST, PASS, Answer
+from ireeharness.results.report import CANNOT_TEST, PASS
+from ireeharness.trials.search.answers import Answer
 
 
 class Simulated:

@@ -6,15 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.errors import UsageError
-from ireeharness.trials.search.answers import (
-    CANNOT_TEST,
-    PASS,
-    Answer,
-    Confidence,
-    chance_of_missing,
-    trials_to_tell,
-)
+from ireeharness.results.report import CANNOT_TEST, PASS
+from ireeharness.trials.search.answers import Answer, Confidence
 from ireeharness.trials.search.edges import Edge, Search, spread
+from ireeharness.trials.statistics import chance_of_missing, trials_to_tell
 from tests.search.oracles import Simulated
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from ireeharness.commands.sweep import axes
 from ireeharness.commands.sweep.numbers import Threshold, find_threshold, split
 from ireeharness.errors import UsageError
-from ireeharness.trials.search.answers import CANNOT_TEST, PASS, Confidence
+from ireeharness.results.report import CANNOT_TEST, PASS
+from ireeharness.trials.search.answers import Confidence
 from ireeharness.trials.search.edges import Search
 from tests.search.oracles import Simulated
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ireeharness.compiler.tools import ReleasedCompiler
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, releases
 
@@ -88,3 +89,16 @@ def test_releases_are_ordered_and_checked():
     assert releases.get("v3.9").version == "3.9.0"
     with pytest.raises(UsageError, match="Choose from"):
         releases.get("3.7.1")  # it has a compiler, but no runtime
+
+
+def test_a_compiler_is_known_by_its_contents(tmp_path):
+    class Built(ReleasedCompiler):
+        def tool(self, name):
+            return tmp_path / name
+
+    (tmp_path / "iree-compile").write_text("the same")
+    seen = []
+    for library in ("one", "another", "one"):
+        (tmp_path / "libIREECompiler.so").write_text(library)
+        seen.append(Built(releases.get()).fingerprint)
+    assert seen[0] == seen[2] != seen[1]

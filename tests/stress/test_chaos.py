@@ -13,13 +13,12 @@ import pytest
 
 from ireeharness import locations
 from ireeharness.engines.chaos import lanes, recipe
-from ireeharness.engines.chaos.lanes import LaneChaos
 from ireeharness.engines.select import open_lane
 from ireeharness.frontends.load import load
 from ireeharness.host import sentinel
 from ireeharness.host.machine import cores
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.sample import sample
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
 
 HERE = Path(__file__).parent
@@ -98,7 +97,7 @@ def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers):
     with open_lane(scatter(racy=False), Lane(chaos=True, workers=workers), Limits()) as runner:
         counts, kept = set(), 0
         for seed in range(0, 400, 8):
-            assert not runner.trial(seed).findings
+            assert not runner.trial(runner.chaos.at(seed)).findings
             device = recipe.device(seed // 8)
             due = workers or device.workers
             kept = due if device.poisons_buffers else kept  # that device stays open
@@ -106,7 +105,7 @@ def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers):
                 named, threads = running()
                 assert named <= due + kept < threads <= due + kept + 8
                 counts.add(due)
-            assert (f"{due} workers" in LaneChaos(runner.setting).describe(seed)) != bool(workers)
+            assert (f"{due} workers" in str(runner.chaos.at(seed))) != bool(workers)
     assert counts == {3} if workers else {2, 64} <= counts
 
 
@@ -123,8 +122,8 @@ def test_a_result_that_depends_on_the_order_of_workgroups_is_found(cli, by_order
 @pytest.mark.parametrize("driver", ["local-sync", "local-task", "vmvx"])
 def test_a_read_of_an_unwritten_tensor_is_found(driver):
     workload = load(HERE / "uninitialised.mlir", WorkloadOptions(inputs=["32xi32=1"]))
-    calm = sample(workload, Lane(driver=driver), Limits(), trials=32).result
-    found = sample(workload, Lane(driver=driver, chaos=True), Limits(), trials=32).result
+    calm = run_lane(workload, Lane(driver=driver), Limits(), trials=32).result
+    found = run_lane(workload, Lane(driver=driver, chaos=True), Limits(), trials=32).result
     assert (calm.failures, found.failures) == (0, 8)
     assert "tensors poisoned" in found.findings[0].details["chaos"]
 
@@ -133,7 +132,7 @@ def test_a_read_of_an_unwritten_tensor_is_found(driver):
 def test_lining_up_exposes_the_latent_race(scatter):
     """How often depends on the machine's load; benchmarks/stress_race.py measures it."""
     lane = Lane(chaos=True)
-    result = sample(scatter(racy=True), lane, Limits(), trials=20_000, fail_fast=True).result
+    result = run_lane(scatter(racy=True), lane, Limits(), trials=20_000, fail_fast=True).result
     assert [finding.kind for finding in result.findings] == ["wrong-result"]
 
 
@@ -143,7 +142,7 @@ def test_lining_up_exposes_the_latent_race(scatter):
     ids=lambda lane: lane.label,
 )
 def test_a_correct_scatter_survives(scatter, lane):
-    result = sample(scatter(False, ["256xi32=1"]), lane, Limits(), trials=200).result
+    result = run_lane(scatter(False, ["256xi32=1"]), lane, Limits(), trials=200).result
     assert (result.status, result.trials, result.findings) == ("pass", 200, [])
 
 
@@ -152,7 +151,7 @@ def test_correct_programs_survive(name):
     entry = PROGRAMS[name]
     workload = load(HERE.parent / f"programs/{name}.mlir", WorkloadOptions(inputs=entry["inputs"]))
     lane = Lane(chaos=True, compile_flags=tuple(entry.get("flags", ())))
-    result = sample(workload, lane, Limits(), trials=64, seconds=3).result
+    result = run_lane(workload, lane, Limits(), trials=64, seconds=3).result
     assert (result.status, result.findings) == ("pass", [])
 
 
@@ -160,7 +159,7 @@ def test_correct_programs_survive(name):
 @pytest.mark.timeout(3600)
 def test_training_survives(trials):
     workload = load("gpt2-tiny", WorkloadOptions(steps=2, brief=True))
-    result = sample(workload, Lane(chaos=True), Limits(), trials=trials).result
+    result = run_lane(workload, Lane(chaos=True), Limits(), trials=trials).result
     assert (result.trials, result.findings) == (trials, [])
 
 
@@ -180,5 +179,5 @@ def test_closing_a_device_does_not_deadlock_on_the_gil(monkeypatch):
     monkeypatch.setitem(lanes._SEEDS_PER_DEVICE, "wheel", 1)
     options = WorkloadOptions(inputs=["2xi32=0,7"])
     workload = load(HERE.parent / "cases/threefry-binding-range.mlir", options)
-    result = sample(workload, Lane(chaos=True, iree="3.13.0"), Limits(), trials=400).result
+    result = run_lane(workload, Lane(chaos=True, iree="3.13.0"), Limits(), trials=400).result
     assert (result.trials, result.findings) == (400, [])

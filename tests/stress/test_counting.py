@@ -12,14 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ireeharness.commands.stress import journal
+from ireeharness.commands.stress.batches import BatchScheduler
 from ireeharness.commands.stress.campaign import Campaign
-from ireeharness.commands.stress.dealer import Dealer
 from ireeharness.engines.base import Runner
 from ireeharness.engines.select import prepare
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.trials import seeds
-from ireeharness.trials.loop import Sampler
+from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally, Variant
 from ireeharness.workload.values import Value
 
@@ -45,7 +45,7 @@ def tally_of(scatter):
     setting = prepare(scatter(racy=False), Lane(), Limits())
 
     def run(answer, numbers):
-        return sum(Sampler(Scripted(setting, answer)).run(numbers, math.inf), Tally())
+        return sum(TrialLoop(Scripted(setting, answer)).run(numbers, math.inf), Tally())
 
     return run
 
@@ -134,14 +134,14 @@ def test_lost_batches_and_torn_lines_are_run_again(tmp_path_factory, trials, ran
     path = tmp_path_factory.mktemp("journal") / "j"
     while True:
         with journal.opened(CAMPAIGN, path, resume=True) as book:
-            dealer = Dealer(book, range(trials), None, False)
+            scheduler = BatchScheduler(book, range(trials), None, False)
             with contextlib.suppress(KeyboardInterrupt):
-                dealer.run(Unreliable(random), lambda _: None)
-        if dealer.is_over:
+                scheduler.run(Unreliable(random), lambda _: None)
+        if scheduler.is_over:
             break
         text = path.read_bytes()
         path.write_bytes(text[: max(text.index(b"\n") + 1, len(text) - random.randint(0, 40))])
-    assert journal.read(path).tally.seeds == dealer.tally.seeds == ((0, trials),)
+    assert journal.read(path).tally.seeds == scheduler.tally.seeds == ((0, trials),)
 
 
 @pytest.mark.parametrize(

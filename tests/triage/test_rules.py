@@ -1,7 +1,7 @@
 """The table, against imagined faults whose every experiment has a known outcome."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ireeharness.commands.triage import first_dispatch
@@ -37,6 +37,7 @@ def verdict(symptom, world, driver="local-task"):
 
 WRONG, HANG = finding("wrong-result"), finding("hang", "runtime", stopped="idle")
 CRASH, ERROR = finding("crash"), finding("error", "runtime")
+BREACH = finding("error", "scheduler", contract="dropped")
 IN_RUNTIME = finding("crash", "runtime")
 RACE = failing(finding("race", "kernel", between="workgroups"))
 NO_BARRIER = failing(finding("race", "kernel", between="dispatches", barrier="absent"))
@@ -59,6 +60,9 @@ WORLDS = {
         "undetermined", "wrong-result"),
     "a lucky pass clears nothing": (
         WRONG, {X.SYNC: UNCLEAR, **CLEAN_KERNELS}, "undetermined", "wrong-result"),
+    "nor does it for a breach of contract": (
+        BREACH, {X.SYNC: UNCLEAR, **CLEAN_KERNELS}, "undetermined", "error"),
+    "a breach on local-task alone": (BREACH, {X.SYNC: PASS, **CLEAN_KERNELS}, "scheduler", "error"),
     "it persists without any native kernel": (
         HANG, {X.SYNC: PASS, X.BARE_SCHEDULER: failing(HANG)}, "scheduler", "hang"),
     "a race cannot put every thread to sleep": (
@@ -112,7 +116,8 @@ def test_a_gpu_s_fault_is_not_put_on_the_cpu_s_layers():
     )
 
 
-@given(st.sampled_from([WRONG, HANG, CRASH, ERROR]), st.data())
+@settings(max_examples=1000)
+@given(st.sampled_from([WRONG, HANG, CRASH, ERROR, BREACH]), st.data())
 def test_the_scheduler_is_never_blamed_while_local_sync_fails_or_is_unproven(symptom, data):
     outcomes = st.sampled_from([PASS, CHECKED, UNCLEAR, SKIP, failing(symptom), RACE, OVERRUN])
     world = {experiment: data.draw(outcomes) for experiment in X}

@@ -99,6 +99,22 @@ def test_a_stack_overflow_comes_with_its_dispatch_and_a_workaround(cli, case):
     assert "--task_worker_stack_size" in verdict["workaround"]
 
 
+@pytest.mark.parametrize(("sleeps_from", "status"), [(0, 125), (1, 0)])
+def test_the_budget_bounds_a_jax_file(cli, tmp_path, sleeps_from, status):
+    """It is imported once to be traced, and again as the reference."""
+    (tmp_path / "slow.py").write_text(
+        "import glob, tempfile, time\n"
+        f"time.sleep(90 if len(glob.glob('import*')) >= {sleeps_from} else 0)\n"
+        "tempfile.mkstemp(prefix='import', dir='.')\n"
+        "def double(x): return x + x\n"
+    )
+    began = time.monotonic()
+    ran = cli("triage", "slow.py:double", "--input=2xf32=1", f"--budget={20 if sleeps_from else 2}")
+    assert time.monotonic() - began < 80
+    assert ran.status == status, ran.text
+    assert "did not finish in the time" in " ".join(ran.text.split())
+
+
 def test_a_lane_that_cannot_run_gets_no_verdict(cli):
     ran = cli("triage", COUNTER, "--target=linux-arm64")
     assert (ran.status, "verdict" in ran.report) == (125, False)

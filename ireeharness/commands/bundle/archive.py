@@ -2,7 +2,6 @@
 
 import errno
 import hashlib
-import os
 import re
 import shutil
 import stat
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from ireeharness.commands.bundle.manifest import MANIFEST, SCRIPT, WORKLOAD, damaged
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import cache
+from ireeharness.host import atomic, cache
 from ireeharness.units import format_size
 from ireeharness.workload import files
 
@@ -37,21 +36,15 @@ def pack(folder: Path, path: Path) -> None:
     sums = "".join(f"{cache.digest(folder / name)}  {name}\n" for name in names)
     (folder / CHECKSUMS).write_text(sums)
     top = re.sub(r"[^\w-]", "_", path.stem, flags=re.ASCII).lstrip("-")[:64] or "bundle"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with zipfile.ZipFile(partial, "w") as archive:
-            for name in (*names, CHECKSUMS):
-                entry = zipfile.ZipInfo(f"{top}/{name}")
-                entry.external_attr = (stat.S_IFREG | (0o755 if name == SCRIPT else 0o644)) << 16
-                entry.file_size = (folder / name).stat().st_size
-                weights = name.startswith("parameters/")  # slow to compress, and to no effect
-                entry.compress_type = zipfile.ZIP_STORED if weights else zipfile.ZIP_DEFLATED
-                with (folder / name).open("rb") as source, archive.open(entry, "w") as target:
-                    shutil.copyfileobj(source, target, _CHUNK)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name in (*names, CHECKSUMS):
+            entry = zipfile.ZipInfo(f"{top}/{name}")
+            entry.external_attr = (stat.S_IFREG | (0o755 if name == SCRIPT else 0o644)) << 16
+            entry.file_size = (folder / name).stat().st_size
+            weights = name.startswith("parameters/")  # slow to compress, and to no effect
+            entry.compress_type = zipfile.ZIP_STORED if weights else zipfile.ZIP_DEFLATED
+            with (folder / name).open("rb") as source, archive.open(entry, "w") as target:
+                shutil.copyfileobj(source, target, _CHUNK)
 
 
 def is_bundle(path: Path) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.commands import rerun
-from ireeharness.commands.bundle import archive, flags, issue, script, stock, trying
+from ireeharness.commands.bundle import archive, flags, issue, script, trying
 from ireeharness.commands.bundle.contents import Contents
 from ireeharness.commands.bundle.manifest import (
     ISSUE,
@@ -24,13 +24,15 @@ from ireeharness.commands.bundle.manifest import (
 )
 from ireeharness.commands.bundle.naming import renamed
 from ireeharness.commands.bundle.privacy import Scrubber
+from ireeharness.commands.bundle.steps import spell_steps
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import UsageError
 from ireeharness.frontends import load
 from ireeharness.host import cache, machine, releases
 from ireeharness.progress import activity
 from ireeharness.reports import json
 from ireeharness.results.finding import Finding
-from ireeharness.results.report import Report
+from ireeharness.results.report import Packed, Report
 from ireeharness.trials.case import Case
 from ireeharness.units import count, format_size
 from ireeharness.workload import saving
@@ -40,20 +42,9 @@ LARGE_WEIGHTS = 16 << 20
 """Parameter files are packed up to this much in all. GitHub takes attachments of 25 MB."""
 
 
-class Packed(msgspec.Struct, kw_only=True):
-    file: str
-    size: int
-    stock_tools: bool | None
-    """Whether repro.sh showed the failure with stock tools alone."""
-
-
-class BundleReport(Report, kw_only=True):
-    bundle: Packed
-
-
-def bundle(case: Case, output: Path, *, weights: bool = False) -> BundleReport:
+def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
     """Writes the zip `output`. With `weights`, parameter files of any size go in."""
-    if case.workload.arguments is not None:
+    if case.workload.is_executable:
         raise UsageError(
             "An executable cannot be bundled: it would bring this machine's paths and libraries",
             "Give the module that it loads, with --function and --input or a workload file.",
@@ -88,7 +79,7 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> BundleReport:
             missing_weights=missing,
             versions=_versions(case),
         )
-        plan = stock.steps(packed, file, manifest, folder)
+        plan = spell_steps(packed, file, manifest, folder, result.findings)
         waited = case.limits.timeout or trying.hang_seconds(finding, result)
         (root / SCRIPT).write_text(script.render(plan, manifest, waited), encoding="utf-8")
         manifest.stock_tools = trying.try_script(root, manifest, waited + result.seconds)
@@ -105,7 +96,7 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> BundleReport:
         result.findings = renamed(result.findings, str(root / file.program), str(workload.program))
     result.outputs = []
     summary = Packed(file=str(output), size=output.stat().st_size, stock_tools=manifest.stock_tools)
-    return BundleReport(
+    return Report(
         command="bundle",
         workload=workload.name,
         lanes=[result],
@@ -156,7 +147,7 @@ def _versions(case: Case) -> dict[str, str]:
         cpu = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
     runtime = releases.get(lane.iree_runtime or lane.iree).version
     versions = {
-        "IREE compiler": releases.get(lane.iree).version,
+        "IREE compiler": compiler_of(lane).name,
         "IREE runtime": "built from source" if lane.runtime else runtime,
         "System": f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
         "CPU": f"{cpu or 'unknown'}, {count(machine.cores(), 'core')}",

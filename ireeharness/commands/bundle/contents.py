@@ -15,7 +15,7 @@ from ireeharness.results.lane import Lane
 from ireeharness.workload import files, toml_file
 from ireeharness.workload.options import WorkloadOptions
 from ireeharness.workload.spec import Workload
-from ireeharness.workload.toml_file import Reference, WorkloadFile
+from ireeharness.workload.toml_file import InputTable, WorkloadFile
 
 # Any other value with one of these in it could name a file elsewhere.
 _FILE_VALUE = re.compile(r"(?:&?\w+=)?@(.+)")
@@ -89,6 +89,6 @@ def _named_files(file: WorkloadFile) -> Iterator[str]:
         yield from [names] if isinstance(names, str) else names
     for call in file.calls:
         for item in (*call.inputs, *call.expected):
-            text = str(item.first if isinstance(item, Reference) else item)
+            text = str(item.first if isinstance(item, InputTable) else item)
             if _PATH_LETTERS.search(text):
                 yield match[1] if (match := _FILE_VALUE.fullmatch(text)) else text

@@ -13,12 +13,13 @@ from ireeharness.workload.spec import Workload
 
 _FOLDER = "files/"
 
+_WRITES = re.compile(r"dump|output|^o$|-dir$|reproducer|trace.file|keep-|export")
 # By the words of a flag's name. They choose the wording alone: every flag needs consent.
 _EFFECTS = (
     (re.compile(r"linker|lld|-tool|_tool|ptxas|-command"), "RUNS A PROGRAM"),
     (re.compile(r"plugin|librar(?!y-file)|^load|^module$|object|bitcode|-bc-"), "LOADS CODE"),
     (re.compile(r"flagfile|pipeline"), "BRINGS MORE FLAGS OR PASSES"),
-    (re.compile(r"dump|output|^o$|-dir$|reproducer|trace.file|keep-|export"), "WRITES FILES"),
+    (_WRITES, "WRITES FILES"),
 )
 
 
@@ -36,7 +37,7 @@ def portable(workload: Workload, folder: Folder, scrubber: Scrubber, notes: list
     def carried(flag: str) -> str:
         name, _, value = flag.partition("=")
         is_data = os.path.isfile(value) and not os.access(value, os.X_OK)  # noqa: PTH113
-        if is_data and effect(flag) != "WRITES FILES":
+        if is_data and not _WRITES.search(name_of(flag)):
             return f"{name}={folder.add(Path(value), _FOLDER + Path(value).name)}"
         if (bare := scrubber.flag(flag)) != flag:
             notes.append(f"{name} named a path on this machine, and is now {bare}.")

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
-from ireeharness.commands.bundle.stock import Steps
+from ireeharness.commands.bundle.steps import Steps
 from ireeharness.reports.markdown import code, table, text
 from ireeharness.results import wording
 from ireeharness.results.finding import Finding
 from ireeharness.results.report import Report
-from ireeharness.trials.sameness import in_compiler
 from ireeharness.units import count, format_size
 
 # GitHub takes 65,536 characters in an issue. The whole of each is in the bundle.
@@ -50,8 +49,8 @@ def _title(manifest: Manifest) -> str:
     settings, finding = manifest.settings, manifest.finding
     if finding is None:
         return f"{manifest.workload} on {settings.driver}, IREE {settings.iree}"
-    where = "iree-compile" if in_compiler(finding) else finding.dispatch or manifest.workload
-    driver = "" if in_compiler(finding) else f" on {settings.driver}"
+    where = "iree-compile" if finding.in_compiler else finding.dispatch or manifest.workload
+    driver = "" if finding.in_compiler else f" on {settings.driver}"
     return f"{finding.kind.capitalize()} in {where}{driver}, IREE {settings.iree}"
 
 
@@ -74,7 +73,7 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
     if earlier and earlier.stress:
         yield f"Under stress: {wording.stress_text(earlier.stress)}"
     if earlier and earlier.verdict:
-        yield f"**{wording.headline(earlier).text}.** {text(earlier.verdict.summary)}"
+        yield f"**{wording.headline(earlier)}.** {text(earlier.verdict.summary)}"
         if earlier.verdict.workaround:
             yield f"Workaround: {text(earlier.verdict.workaround)}"
 
@@ -111,7 +110,7 @@ def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterato
 def _component(finding: Finding | None, earlier: Report | None) -> str:
     if earlier and earlier.verdict:
         return _COMPONENTS.get(earlier.verdict.layer, "Not determined")
-    return "Compiler" if finding and in_compiler(finding) else "Not determined"
+    return "Compiler" if finding and finding.in_compiler else "Not determined"
 
 
 def _context(manifest: Manifest, earlier: Report | None) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.results.finding import Finding
@@ -55,7 +56,7 @@ class Settings(_Strict):
             backend=lane.backend,
             sanitizer=lane.sanitizer,
             workers=lane.workers,
-            engine="tool" if lane.engine == "tool" else None,
+            engine="tool" if lane.engine == TOOL.name else None,  # any other is chosen again
             target=lane.target,
             probe=lane.probe,
             chaos=lane.chaos,

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from ireeharness.commands import rerun
 from ireeharness.commands.bundle.manifest import WORKLOAD, Manifest
-from ireeharness.commands.bundle.stock import Steps
-from ireeharness.engines.tool import parameters_flag
+from ireeharness.commands.bundle.steps import Steps
+from ireeharness.engines import stock
 from ireeharness.results.finding import Finding
 from ireeharness.results.lane import Limits
-from ireeharness.trials.sameness import in_compiler
 
 # Well beyond a start of the tool on a busy machine.
 _LEAST_HANG_SECONDS = 10
@@ -68,7 +67,7 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     for weights in manifest.missing_weights:
         name = shlex.quote(f"parameters/{weights.name}")
         text += f'[ -f {name} ] || {{ echo "Put the weights here first:" {name} >&2; exit 125; }}\n'
-    compiling = finding is not None and in_compiler(finding)
+    compiling = finding is not None and finding.in_compiler
     for command in plan.compiles:
         text += f'\n{timed * compiling}{command} >"$out/log" 2>&1\nstatus=$?\n'
         text += _verdict(finding, "") * compiling
@@ -81,12 +80,10 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     settings = manifest.settings
     limits = Limits(timeout=settings.timeout, memory=settings.memory)
     always = 0 < manifest.failures == manifest.trials
-    command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed)
-    if kind == "memory-growth":
-        command = command.replace(" run ", " triage ", 1)
+    command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed, kind)
     for weights in manifest.missing_weights:
         command += " " + shlex.quote(
-            parameters_flag(weights.scope, Path("parameters", weights.name))
+            stock.parameters_flag(weights.scope, Path("parameters", weights.name))
         )
     return text + (
         '[ -z "$STOCK_ONLY" ] || exit 0\n'
@@ -98,7 +95,7 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
 
 def needs_harness(plan: Steps, manifest: Manifest) -> bool:
     finding, settings = manifest.finding, manifest.settings
-    if finding is None or in_compiler(finding):
+    if finding is None or finding.in_compiler:
         return False
     checked = settings.sanitizer != "plain" or settings.chaos or finding.kind not in _KINDS_SEEN
     return bool(plan.obstacle or checked or finding.details.get("tool") == "probe")
@@ -127,7 +124,7 @@ def _trials(plan: Steps, manifest: Manifest, timed: str) -> str:
     if kind == "memory-limit" and finding and (limit := finding.details.get("limit")):
         text += f"ulimit -d {int(limit) // 1024}\n"
     compares = not plan.checks_results and kind in (None, "race", "wrong-result", "out-of-bounds")
-    everything = " --output_max_element_count=2147483647" * compares
+    everything = f" {stock.PRINT_EVERYTHING}" if compares else ""
     if compares:
         text += f'run --device=local-sync{everything} >"$out/first" 2>&1\n'
     text += (

@@ -14,7 +14,7 @@ from ireeharness.results.finding import Finding
 from ireeharness.results.report import LaneResult
 from ireeharness.trials.case import Case
 from ireeharness.trials.sameness import across_releases
-from ireeharness.trials.tracker import Follower
+from ireeharness.trials.tracker import FailureTracker
 
 _TRIALS, _SECONDS = 1000, 20.0
 _MORE_TRIALS, _MORE_SECONDS = 19, 3.0
@@ -23,22 +23,22 @@ _SCRIPT_SECONDS = 60.0
 
 def try_files(case: Case) -> tuple[LaneResult, Finding | None]:
     """Waits for the failure from its own seed on, and then measures how often it comes."""
-    follower = Follower(case.limits, case.seed, across_releases)
+    tracker = FailureTracker(case.limits, case.seed, across_releases)
     kind = case.finding.kind if case.finding else None
     try:
-        first = follower.find(case.workload, case.lane, _TRIALS, _SECONDS, kind)
+        first = tracker.find(case.workload, case.lane, _TRIALS, _SECONDS, kind)
     except CannotTest:
-        if case.finding is None or follower.last is None:
+        if case.finding is None or tracker.last is None:
             raise
         first = None  # the report may be from a machine that can run this lane
-    assert follower.last is not None
+    assert tracker.last is not None
     if first is None:
-        return follower.last, None
+        return tracker.last, None
     result = first.result
     if first.finding.kind != "hang" and result.seconds < 2 * _SECONDS:
-        follower.expect(first.finding)
+        tracker.expect(first.finding)
         trials = max(_MORE_TRIALS, 10 * result.trials)
-        more = follower.measure(case.workload, case.lane, trials, _MORE_SECONDS)
+        more = tracker.measure(case.workload, case.lane, trials, _MORE_SECONDS)
         result.trials += more.trials
         result.failures += more.failures
     return result, first.finding

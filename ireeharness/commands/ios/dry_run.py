@@ -9,14 +9,13 @@ from ireeharness.apple import spawned, targets
 from ireeharness.commands.ios import plan, simctl, simulator
 from ireeharness.commands.ios.plan import SimulatorOptions
 from ireeharness.compiler import flags as compile_flags
+from ireeharness.engines import stock
 from ireeharness.engines.embedded import runtimes
-from ireeharness.engines.select import resolve
-from ireeharness.engines.tool import parameters_flag
+from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import CannotTest
-from ireeharness.host import releases
 from ireeharness.results.lane import Lane
 from ireeharness.toolchain import cmake
-from ireeharness.workload.spec import Workload
+from ireeharness.workload.spec import Workload, is_module
 from ireeharness.workload.values import Value
 
 _LONGEST_INPUT = 200
@@ -49,19 +48,19 @@ def dry_run(
 def _lane_commands(workload: Workload, lane: Lane, launcher: tuple[str, ...]) -> Iterator[str]:
     variables = {} if lane.sanitizer == "plain" else spawned.environment({})
     wanted = {n: v for n, v in variables.items() if f"_{lane.sanitizer.upper()}_" in n}
-    if workload.arguments is not None:
-        yield _line(wanted, *launcher, workload.program.absolute(), *workload.arguments)
+    if workload.is_executable:
+        yield _line(wanted, *launcher, workload.program.absolute(), *workload.arguments or ())
         return
     modules = []
-    for program in (*workload.companions, workload.program):
-        if program.suffix == ".vmfb":
+    for program in workload.programs:
+        if is_module(program):
             modules.append(str(program.absolute()))
             continue
         flavour = lane.sanitizer if lane.target_backend == "llvm-cpu" else "plain"
         modules.append(f"<{program.stem}-{lane.target_backend}-{flavour}.vmfb>")
         yield _compile(workload, lane, program, modules[-1])
     runtime = runtimes.inspect(lane.runtime) if lane.runtime else None
-    if runtime and runtime.cmake_dir and lane.engine != "tool":
+    if runtime and choose(workload, lane).needs_build:
         tree, sources = f"<{lane.sanitizer}-build>", locations.sources()
         yield _line(
             {},
@@ -82,28 +81,24 @@ def _compile(workload: Workload, lane: Lane, program: Path, module: str) -> str:
     target_flags: list[str] = []
     if lane.target and lane.target_backend == "llvm-cpu":
         target_flags = targets.compile_settings(lane.target, lane.sanitizer)[0]
-    flags = compile_flags.choose(workload, lane, releases.get(lane.iree), target_flags, b"")
+    flags = compile_flags.choose(workload, lane, program, target_flags)
     linker = {"IREE_LLVM_SYSTEM_LINKER_PATH": "ireeharness-ld"} if target_flags else {}
-    return _line(linker, "iree-compile", program, *flags, "-o", module)
+    return _line(linker, *stock.compile_command(program, flags, module))
 
 
-def _tool_flags(workload: Workload, lane: Lane, modules: list[str]) -> Iterator[str]:
-    yield f"--device={lane.hal_driver}"
-    yield from (f"--module={module}" for module in modules)
-    yield from (parameters_flag(scope, path) for scope, path in workload.parameters)
-    if len(workload.calls) > 1:
-        yield from (f"--module=<the {len(workload.calls)} calls>", "--function=main")
-    elif workload.calls[0].function:
-        yield f"--function={workload.calls[0].function}"
+def _tool_flags(workload: Workload, lane: Lane, modules: list[str]) -> list[str]:
+    function, several = workload.calls[0].function, len(workload.calls) > 1
+    if several:
+        function, modules = "main", [*modules, f"<the {len(workload.calls)} calls>"]
     given = [value for call in workload.calls for value in call.inputs if isinstance(value, Value)]
-    if len(workload.calls) > 1 or any(value.array.size > _LONGEST_INPUT for value in given):
-        yield from ["--input=<each input>"] * bool(given)
+    if given and (several or any(value.array.size > _LONGEST_INPUT for value in given)):
+        inputs = ["<each input>"]
     else:
-        yield from (f"--input={value.spell()}" for value in given)
-    yield from compile_flags.override(workload.run_flags, lane.run_flags)
-    if lane.workers and lane.hal_driver == "local-task":
-        yield f"--task_topology_group_count={lane.workers}"
-    yield "--output=@<each output>"
+        inputs = [value.spell() for value in given]
+    flags = [*stock.run_flags(workload, lane), "--output=@<each output>"]
+    return stock.run_arguments(
+        lane.hal_driver, modules, workload.parameters, function, inputs, flags
+    )
 
 
 def _line(variables: dict[str, str], *argv: object) -> str:

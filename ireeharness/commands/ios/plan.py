@@ -10,6 +10,7 @@ import msgspec
 
 from ireeharness.apple.platforms import SIMULATOR, Arch
 from ireeharness.engines.embedded import runtimes as user_runtimes
+from ireeharness.engines.kinds import WHEEL
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Sanitizer
 from ireeharness.workload.spec import Workload
@@ -52,7 +53,7 @@ class Plan:
 
 
 def make(workload: Workload, lane: Lane, options: SimulatorOptions) -> Plan:
-    if lane.launcher or lane.engine == "wheel":
+    if lane.launcher or lane.engine == WHEEL.name:
         raise UsageError(
             f"`ios` cannot take {'--launcher' if lane.launcher else '--engine wheel'}",
             "Leave it out, or use `run`.",
@@ -65,7 +66,7 @@ def make(workload: Workload, lane: Lane, options: SimulatorOptions) -> Plan:
         raise UsageError(
             f"The simulator has no driver {unknown[0]!r}", f"Choose from {', '.join(CPU_DRIVERS)}."
         )
-    own_program = workload.arguments is not None
+    own_program = workload.is_executable
     tools = [user_runtimes.inspect(path).tool for path in options.runtimes.values()]
     arch = _arch([workload.program] if own_program else [t for t in tools if t], lane.target)
     base = msgspec.structs.replace(lane, target=f"ios-simulator-{arch}")
@@ -89,7 +90,7 @@ def for_triage(options: SimulatorOptions) -> SimulatorOptions:
 
 def require_runtimes(workload: Workload, plan: Plan) -> None:
     missing = [sanitizer for sanitizer in plan.sanitizers if sanitizer not in plan.runtimes]
-    if missing and workload.arguments is None:
+    if missing and not workload.is_executable:
         raise CannotTest(
             f"The simulator needs your own {missing[0]} IREE runtime, as no wheel has one for iOS",
             "Give --runtime its build tree, its installed prefix or its iree-run-module.app.",

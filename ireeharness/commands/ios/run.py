@@ -18,7 +18,7 @@ from ireeharness.results.finding import Fault
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.results.report import LaneResult, Report
 from ireeharness.results.signature import merge
-from ireeharness.trials.sample import sample
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.spec import Workload
 
 
@@ -47,7 +47,9 @@ def ios(
         )
         for index, first in enumerate(report.lanes):
             if trials > 1 and first.lane and first.status != "skip" and not report.interrupted:
-                more = sample(workload, first.lane, limits, trials=trials, seed=seed)
+                more = run_lane(
+                    workload, first.lane, limits, trials=trials, seed=seed, keep_partial=True
+                )
                 report.lanes[index] = _combined(first, more.result)
                 report.interrupted = more.interrupted
         return report

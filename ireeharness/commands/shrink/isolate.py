@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import msgspec
 
-from ireeharness.compiler import flags as compile_flags
-from ireeharness.compiler.invoke import invoke
 from ireeharness.compiler.ir import flow
 from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import cache, releases
-from ireeharness.results.finding import Fault
+from ireeharness.host import cache
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.trials.lane import attempt
+from ireeharness.trials.lane import run_lane
 from ireeharness.workload.spec import Call, Workload
 from ireeharness.workload.values import NULL, Value
 
@@ -22,26 +18,6 @@ from ireeharness.workload.values import NULL, Value
 _MOST_EXECUTIONS = 24
 
 _FROM_FLOW = "--compile-from=flow"
-
-
-def lower(workload: Workload, lane: Lane, limits: Limits) -> flow.Program:
-    """The main program, cut into the dispatches that this lane runs."""
-    if workload.program.suffix == ".vmfb":
-        raise CannotTest("A compiled module cannot be taken apart", "Give its MLIR source.")
-    release, lane = releases.get(lane.iree), resolve(workload, lane)
-    with workload.program.open("rb") as file:
-        flags = compile_flags.choose(workload, lane, release, [], file.read(1 << 20))
-    flags += ["--compile-to=flow", "--mlir-print-local-scope"]
-
-    def build(folder: Path) -> None:
-        invoke(release, workload.program, [*flags, "-o", str(folder / "flow.mlir")], {}, limits)
-
-    key = cache.key(release.version, workload.program, flags)
-    try:
-        folder = cache.fetch("flow", key, f"Finding the dispatches of {workload.name}", build)
-    except Fault as fault:
-        raise CannotTest(fault.finding.message) from fault
-    return flow.Program((folder / "flow.mlir").read_text())
 
 
 def alone(
@@ -73,7 +49,7 @@ class Recorder:
         self._workload, self._limits = workload, limits
         self._program, self._launches = program, list(launches)
         backend = resolve(workload, lane).backend
-        driver = "local-sync" if lane.hal_driver.startswith("local-") else lane.driver
+        driver = "local-sync" if lane.on_cpu else lane.driver
         self._lane = msgspec.structs.replace(
             lane, driver=driver, backend=backend, sanitizer="plain", runtime=None, engine=None
         )
@@ -99,7 +75,7 @@ class Recorder:
         calls = (
             Call(f"{flow.ARM}_{number}", (replace(Value.of(execution), scalar=True),)),
             *(
-                replace(call.renumbered(places), function=call.function or main, expected=())
+                replace(call.renumbered(places).unchecked(), function=call.function or main)
                 for call in self._workload.calls
             ),
             Call(f"{flow.READ}_{number}"),
@@ -112,17 +88,15 @@ class Recorder:
             stop_below=None,
         )
         try:
-            outcome = attempt(workload, self._lane, self._limits)
+            run = run_lane(workload, self._lane, self._limits)
         except UsageError as error:
             raise CannotTest(error.cause) from error
-        if outcome.interrupted:
-            raise KeyboardInterrupt
-        if outcome.trial and (read := outcome.trial.results.get(len(calls) - 1)):
+        if run.trial and (read := run.trial.results.get(len(calls) - 1)):
             return [v if v is NULL or v.scalar else replace(v, array=v.array[0, ...]) for v in read]
-        if outcome.trial and outcome.result.findings and not self._disarmed:
+        if run.trial and run.result.findings and not self._disarmed:
             self._disarmed = True
             return self._read(number, execution)
-        why = outcome.result.reason or outcome.result.findings[0].message
+        why = run.result.reason or run.result.findings[0].message
         raise CannotTest(f"The dispatch's inputs could not be recorded: {why}")
 
     @property

@@ -1,30 +1,29 @@
 """Reduces the MLIR of a program that the compiler crashes or hangs on."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ireeharness.commands.shrink.cuts import reductions
+from ireeharness.compiler.ir.syntax import tensor_types
+from ireeharness.compiler.tools import Compiler
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, releases
 from ireeharness.host.python import call_in_child
-from ireeharness.workload import values
+from ireeharness.workload import dtypes, values
 from ireeharness.workload.spec import Call, Workload
 
 _CHILD = "ireeharness.compiler.ir.operations"
-_COMPLEX = {"complex<f32>": "cf64", "complex<f64>": "cf128", "index": "i32"}
+_ELEMENTS = dtypes.OF_MLIR | {"index": "i32"}
 
 
 class Reducer:
     """`accept` is given each smaller program, and says whether the compiler fails on it alike."""
 
-    def __init__(self, release: releases.Release, accept: Callable[[Path], bool]) -> None:
+    def __init__(self, compiler: Compiler, accept: Callable[[Path], bool]) -> None:
         self._accept = accept
-        # An old release's bindings may not load in this Python, or lack what is used of them.
-        recent = release.at_least("3.0.0") and release.has_python_runtime()
-        self._site = (release if recent else releases.get()).site("compiler")
+        self._site = compiler.python_packages() or releases.get().site("compiler")
 
     def reduce(self, program: Path) -> None:
         """From the functions inwards, and again until nothing more goes."""
@@ -80,6 +79,6 @@ class Reducer:
 
 
 def _zeros(kind: str) -> str:
-    if not (tensor := re.fullmatch(r"tensor<((?:[\d?]+x)*)(.+)>", kind)):
-        return "0"
-    return f"{tensor[1].replace('?', '1')}{_COMPLEX.get(tensor[2], tensor[2])}"
+    for dimensions, element in tensor_types(kind):
+        return "x".join([*dimensions, _ELEMENTS.get(element, element)]).replace("?", "1")
+    return "0"

@@ -7,17 +7,16 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.commands import rerun
-from ireeharness.commands.shrink.shrinker import OutOfTime, Shrinker
+from ireeharness.commands.shrink.shrinker import BudgetSpent, Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
 from ireeharness.results.finding import Kind
 from ireeharness.results.lane import Lane
-from ireeharness.results.report import LaneResult, Origin, Report
+from ireeharness.results.report import LaneResult, Origin, Report, Shrinking
 from ireeharness.results.wording import percent
 from ireeharness.trials.case import Case
-from ireeharness.trials.sameness import in_compiler
 from ireeharness.trials.statistics import interval
-from ireeharness.trials.tracker import Follower, Sighting
+from ireeharness.trials.tracker import FailureTracker, Sighting
 from ireeharness.units import count
 from ireeharness.workload import saving
 from ireeharness.workload.spec import Workload
@@ -34,45 +33,23 @@ _WAITS_MEASURED = 10
 _SYMPTOMS = ("wrong-result", "crash")
 
 
-class Shrinking(msgspec.Struct, kw_only=True):
-    """Each pair is before and after."""
-
-    file: str
-    command: str
-    calls: tuple[int, int]
-    flags: tuple[int, int]
-    dispatches: tuple[int | None, int | None]
-    program_bytes: tuple[int, int]
-    dispatch: str | None
-    trials: int
-    failures: int
-    rate_low: float
-    rate_high: float
-    finished: bool
-    """Whether every cut was tried."""
-
-
-class ShrinkReport(Report, kw_only=True):
-    shrink: Shrinking | None = None
-
-
 def shrink(
     case: Case, output: Path, *, kind: Kind | None = None, budget: float = DEFAULT_BUDGET
-) -> ShrinkReport:
+) -> Report:
     """Writes `output`, a new .toml file or folder, unless the case does not fail.
 
     When `budget` seconds are over, or at Ctrl-C, what has been reached so far is written.
     """
     deadline = time.monotonic() + budget
     file, prefix = _destination(output)
-    if case.workload.arguments is not None:
+    if case.workload.is_executable:
         raise UsageError("An executable cannot be shrunk", "Give its module and its calls.")
     workload, lane = rerun.with_flags_in_workload(case.workload, case.lane)
-    follower, notes = Follower(case.limits, case.seed), list[str]()
+    tracker, notes = FailureTracker(case.limits, case.seed), list[str]()
     kind = kind or (case.finding.kind if case.finding else None)
-    first = follower.find(workload, lane, _FIRST_TRIALS, _FIRST_SECONDS, kind)
-    baseline = follower.last
-    if kind is None and (cause := _cause(follower, workload, lane, first)):
+    first = tracker.find(workload, lane, _FIRST_TRIALS, _FIRST_SECONDS, kind)
+    baseline = tracker.last
+    if kind is None and (cause := _cause(tracker, workload, lane, first)):
         what = f"the {first.finding.kind}" if first else "no failure"
         lane, first = cause
         notes.append(
@@ -86,24 +63,26 @@ def shrink(
             f"{count(baseline.trials, 'trial')}. "
             "Try --chaos, --expected-output or --against xla, or start from triage's --json report."
         )
-        return ShrinkReport(command="shrink", workload=workload.name, lanes=[baseline], notes=notes)
+        return Report(command="shrink", workload=workload.name, lanes=[baseline], notes=notes)
 
-    shrinker = Shrinker(workload, lane, follower, first, deadline)
+    shrinker = Shrinker(workload, lane, tracker, first, deadline)
     interrupted, finished = False, False
     try:
         shrinker.run()
         finished = True
-    except OutOfTime:
+    except BudgetSpent:
         notes.append("The budget ended before every cut was tried. Shrink the result to go on.")
     except KeyboardInterrupt:
         interrupted = True
         notes.append("It was interrupted. This is the smallest case so far.")
     small, lane, last = shrinker.result(), shrinker.lane, shrinker.sighting
     described = _write(small, file, prefix)
-    result = last.result if interrupted else _measure(follower, file, lane, last)
+    result = last.result if interrupted else _measure(tracker, file, lane, last)
     result.outputs = []
     always = result.failures == result.trials
-    command = rerun.rerun(str(file), lane, case.limits, always, last.finding.seed or 0)
+    command = rerun.rerun(
+        str(file), lane, case.limits, always, last.finding.seed or 0, last.finding.kind
+    )
     file.write_text(saving.render(described, [last.finding.signature, command]), encoding="utf-8")
     low, high = interval(result.failures, result.trials)
     summary = Shrinking(
@@ -122,7 +101,7 @@ def shrink(
     )
     if shrinker.isolated and first.finding.source:
         notes.append(f"In the original program, that dispatch is at {first.finding.source}.")
-    return ShrinkReport(
+    return Report(
         command="shrink",
         workload=workload.name,
         lanes=[result],
@@ -145,17 +124,17 @@ def _destination(output: Path) -> tuple[Path, str]:
 
 
 def _cause(
-    follower: Follower, workload: Workload, lane: Lane, first: Sighting | None
+    tracker: FailureTracker, workload: Workload, lane: Lane, first: Sighting | None
 ) -> tuple[Lane, Sighting] | None:
     """A checked lane that names the dispatch behind a symptom, and shows it every time."""
     symptom = first.finding if first else None
-    placed = symptom and (symptom.kind not in _SYMPTOMS or in_compiler(symptom))
+    placed = symptom and (symptom.kind not in _SYMPTOMS or symptom.in_compiler)
     if placed or lane.sanitizer != "plain" or lane.target_backend != "llvm-cpu" or lane.runtime:
         return None
     for sanitizer, kind in (("tsan", "race"), ("asan", "out-of-bounds")):
         checked = msgspec.structs.replace(lane, sanitizer=sanitizer, chaos=False)
         with suppress(CannotTest, UsageError):
-            seen = follower.find(workload, checked, 1, _FIRST_SECONDS)
+            seen = tracker.find(workload, checked, 1, _FIRST_SECONDS)
             if seen and seen.finding.kind == kind and seen.finding.site == "kernel":
                 return checked, seen
     return None
@@ -171,10 +150,10 @@ def _write(workload: Workload, file: Path, prefix: str) -> WorkloadFile:
     return described
 
 
-def _measure(follower: Follower, file: Path, lane: Lane, last: Sighting) -> LaneResult:
+def _measure(tracker: FailureTracker, file: Path, lane: Lane, last: Sighting) -> LaneResult:
     """On fresh seeds, and of the file as it was written."""
     trials = max(_LAST_TRIALS, _WAITS_MEASURED * last.result.trials)
-    return follower.measure(load.load(file), lane, trials, _LAST_SECONDS)
+    return tracker.measure(load.load(file), lane, trials, _LAST_SECONDS)
 
 
 def _flags(workload: Workload) -> int:

@@ -11,17 +11,18 @@ import msgspec
 from ireeharness.commands.shrink import isolate
 from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.commands.shrink.reduce import Reducer
+from ireeharness.compiler.compile import lower_to_flow
 from ireeharness.compiler.ir import flow
+from ireeharness.compiler.tools import compiler_of
+from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import releases
 from ireeharness.host.machine import cores
 from ireeharness.progress import activity
-from ireeharness.results.finding import Finding
+from ireeharness.results.finding import Fault, Finding
 from ireeharness.results.lane import Lane
-from ireeharness.trials.baseline import expecting, without_expected
-from ireeharness.trials.sameness import in_compiler
-from ireeharness.trials.tracker import Follower, Sighting
-from ireeharness.workload.spec import ResultOf, Workload
+from ireeharness.trials.baseline import held_to
+from ireeharness.trials.tracker import FailureTracker, Sighting
+from ireeharness.workload.spec import Workload
 
 Item = TypeVar("Item")
 
@@ -29,34 +30,40 @@ _FEWER_WORKERS = (1, 2, 4, 8, 16, 32)
 _HOW_WRONG = ("first_index", "count", "largest_error")
 
 
-class OutOfTime(Exception):
+class BudgetSpent(Exception):
     pass
 
 
 class Shrinker:
     def __init__(
-        self, workload: Workload, lane: Lane, follower: Follower, first: Sighting, deadline: float
+        self,
+        workload: Workload,
+        lane: Lane,
+        tracker: FailureTracker,
+        first: Sighting,
+        deadline: float,
     ) -> None:
         self.lane, self.sighting = lane, first
         self.notes: list[str] = []
         self.dispatches = first.dispatches
         """In the program, before any was isolated."""
         self.isolated: str | None = None
-        self._follower, self._deadline = follower, deadline
+        self._tracker, self._deadline = tracker, deadline
         self._reducer: Reducer | None = None
         self._fingerprint: object = None
         # Once calls are cut, the expected results would fail for that alone.
-        self._by_expected = first.finding.kind == "wrong-result" and _is_expected(
-            workload, first.finding
+        self._by_expected = (
+            first.finding.kind == "wrong-result"
+            and first.finding.details.get("against") != "trials"
         )
-        self.workload = workload if self._by_expected else without_expected(workload)
+        self.workload = workload if self._by_expected else workload.unchecked()
 
     def run(self) -> None:
-        """Raises `OutOfTime`."""
-        findings = self._follower.learn(self.workload, self.lane, self.sighting)
+        """Raises `BudgetSpent`."""
+        findings = self._tracker.learn(self.workload, self.lane, self.sighting)
         if self._by_expected and len({_how_wrong(finding) for finding in findings}) == 1:
             self._fingerprint = _how_wrong(findings[0])
-        if in_compiler(self.sighting.finding):
+        if self.sighting.finding.in_compiler:
             steps = [self._cut_flags, self._cut_files, self._reduce_program]
         else:
             steps = [
@@ -74,8 +81,8 @@ class Shrinker:
 
     def _try(self, workload: Workload, lane: Lane | None = None) -> bool:
         if time.monotonic() > self._deadline:
-            raise OutOfTime
-        seen = self._follower.sees(workload, lane or self.lane)
+            raise BudgetSpent
+        seen = self._tracker.sees(workload, lane or self.lane)
         if seen and self._fingerprint in (None, _how_wrong(seen.finding)):
             self.workload, self.lane, self.sighting = workload, lane or self.lane, seen
             return True
@@ -99,7 +106,7 @@ class Shrinker:
         if self._by_expected and not (self.sighting.stateless or self._fingerprint):
             return  # with other state, another wrong result would pass for this one
         whole = replace(self.workload, stop_below=None)
-        self._cut("calls", range(len(whole.calls)), lambda kept: _with_calls(whole, kept))
+        self._cut("calls", range(len(whole.calls)), whole.with_calls)
 
     def _cut_lane(self) -> None:
         if self.lane.chaos:
@@ -137,7 +144,7 @@ class Shrinker:
             return accepted
 
         try:
-            reducer = Reducer(releases.get(self.lane.iree), accept)
+            reducer = Reducer(compiler_of(self.lane), accept)
             with activity("Reducing the program"):
                 reducer.reduce(self.workload.program)
         except CannotTest as error:
@@ -153,23 +160,25 @@ class Shrinker:
             return
         try:
             with activity("Isolating the dispatch"):
-                program = isolate.lower(self.workload, self.lane, self._follower.limits)
+                lane = resolve(self.workload, self.lane)
+                program = lower_to_flow(self.workload, lane, self._tracker.limits)
                 self.dispatches = self.dispatches or program.dispatches
                 if not self._isolate_from(program):
                     self.notes.append("No dispatch fails in that way by itself.")
         except (CannotTest, UsageError) as error:
             self.notes.append(f"No dispatch was isolated. {error}")
+        except Fault as fault:
+            self.notes.append(f"No dispatch was isolated. {fault.finding.message}")
 
     def _isolate_from(self, program: flow.Program) -> bool:
-        whole, limits = self.workload, self._follower.limits
+        whole, limits = self.workload, self._tracker.limits
         named = [one for one in program.launches if one.name == self.sighting.finding.dispatch]
         if not (suspects := named or list(program.launches)):
             return False
         other = "local-task" if self.lane.target_backend == "vmvx" else "vmvx"
         if self._by_expected:
-            expecting(
-                whole, other, self.lane, limits
-            )  # it can judge only if it gets the whole right
+            # It can judge only if it gets the whole right.
+            held_to(whole, other, self.lane, limits)
         recorder = isolate.Recorder(whole, self.lane, limits, program, suspects)
         for launch in suspects:
             for inputs in recorder.inputs(launch):
@@ -182,33 +191,18 @@ class Shrinker:
     def _try_alone(self, alone: Workload, judge: str | None) -> bool:
         """By itself, the dispatch may get another name, and a wrong result is one of its own."""
         if time.monotonic() > self._deadline:
-            raise OutOfTime
+            raise BudgetSpent
         try:
-            alone = expecting(alone, judge, self.lane, self._follower.limits)
+            alone = held_to(alone, judge, self.lane, self._tracker.limits)
         except (CannotTest, UsageError):
             return False
-        if seen := self._follower.sees(alone, self.lane, like=self.sighting.finding):
-            self._follower.expect(seen.finding)
+        if seen := self._tracker.sees(alone, self.lane, like=self.sighting.finding):
+            self._tracker.expect(seen.finding)
             self.workload, self.sighting = alone, seen
             if judge:
                 self.notes.append(f"The dispatch's expected results are those that {judge} gives.")
         return seen is not None
 
 
-def _is_expected(workload: Workload, finding: Finding) -> bool:
-    """Whether a wrong result differs from the expected one, rather than from other trials."""
-    return any(call.expected for call in workload.calls) and "other trials" not in finding.message
-
-
 def _how_wrong(finding: Finding) -> tuple[object, ...]:
     return tuple(finding.details.get(name) for name in _HOW_WRONG)
-
-
-def _with_calls(workload: Workload, kept: list[int]) -> Workload | None:
-    """`None` if there would be no call, or one would lack an input."""
-    places = {old: new for new, old in enumerate(kept)}
-    calls = [workload.calls[index] for index in kept]
-    needed = {given.call for call in calls for given in call.inputs if isinstance(given, ResultOf)}
-    if not calls or not needed <= places.keys():
-        return None
-    return replace(workload, calls=tuple(call.renumbered(places) for call in calls))

@@ -9,7 +9,7 @@ from ireeharness.errors import UsageError
 from ireeharness.host import cache, releases
 from ireeharness.results.lane import Lane
 from ireeharness.trials import seeds as seed_sets
-from ireeharness.workload.spec import Call, Input, Workload
+from ireeharness.workload.spec import Call, Input, ResultOf, Workload
 from ireeharness.workload.values import NULL, Value
 
 VERSION = 1
@@ -17,6 +17,12 @@ VERSION = 1
 
 MOST_TRIALS = 10**9
 """Each `--seed` has this many to itself: the trials of seed 7 begin at 7,000,000,000."""
+
+
+_FIRST_LANE_FIELDS = (
+    *("driver", "backend", "sanitizer", "workers", "engine", "iree", "iree_runtime", "runtime"),
+    *("launcher", "target", "compile_flags", "run_flags", "probe", "chaos"),
+)
 
 
 class Campaign(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +37,7 @@ class Campaign(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def identify(workload: Workload, lane: Lane, seed: int) -> str:
+    """Journals and shards hold this, so it must come out the same in every later release."""
     distinct = {id(call): call for call in workload.calls}
     calls = {key: _call_key(call) for key, call in distinct.items()}
     return cache.key(
@@ -38,7 +45,7 @@ def identify(workload: Workload, lane: Lane, seed: int) -> str:
         [calls[id(call)] for call in workload.calls],
         [workload.compile_flags, workload.cpu_flags, workload.run_flags, workload.arguments],
         [workload.tolerance, workload.stop_below],
-        pinned(lane),
+        _lane_key(pinned(lane)),
         seed,
     )
 
@@ -60,14 +67,24 @@ def seeds_of(seed: int, trials: int | None, shard: tuple[int, int]) -> range:
     return seed_sets.shard(range(seed * MOST_TRIALS, seed * MOST_TRIALS + total), index, shards)
 
 
+def _lane_key(lane: Lane) -> dict[str, object]:
+    """A field that was added later counts only where it is used."""
+    given, usual = msgspec.structs.asdict(lane), type(lane)()
+    later = sorted(name for name in given if given[name] != getattr(usual, name))
+    return {name: given[name] for name in (*_FIRST_LANE_FIELDS, *later)}
+
+
 def _call_key(call: Call) -> str:
-    given = [_value_key(value) for value in call.inputs]
-    return cache.key(call.function, call.role, given, [_value_key(v) for v in call.expected])
+    given, expected = ([_value_key(v) for v in part] for part in (call.inputs, call.expected))
+    later = [call.expected_from] if any(call.expected_from) else []
+    return cache.key(call.function, call.role, given, expected, *later)
 
 
 def _value_key(value: Input | None) -> str:
+    if isinstance(value, ResultOf):
+        return f"ResultOf(call={value.call}, index={value.index})"
     if not isinstance(value, Value):
-        return repr(value)
+        return f"SameAs(argument={value.argument})" if value else "None"
     if value is NULL or value.is_splat:
         return value.spell()
     data = np.ascontiguousarray(value.array).reshape(-1).view("u1")

@@ -20,6 +20,7 @@ from ireeharness.commands.stress.remote import Artifact, Job
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.host import cache
 from ireeharness.progress import activity
+from ireeharness.reference.xla import XlaReference
 from ireeharness.results.lane import Lane, Limits
 from ireeharness.trials.tally import Tally
 from ireeharness.workload.spec import Workload
@@ -153,9 +154,10 @@ def connect(
         cause = f"Cannot connect to {address}: {error}"
         raise CannotTest(cause, "Start `dask scheduler` there, or check the address.") from error
     with client, cache.scratch() as folder:
-        sent = replace(workload, narrate=None, reference=None, save=None)
+        reference = workload.reference and XlaReference()  # JAX's needs the user's Python files
+        sent = replace(workload, narrate=None, reference=reference, save=None)
         (described := folder / "workload.pickle").write_bytes(pickle.dumps(sent))
-        own = [workload.program, *workload.companions, *(path for _, path in workload.parameters)]
+        own = [*workload.programs, *(path for _, path in workload.parameters)]
         artifacts = {
             path: Artifact(cache.digest(path), path.name, os.access(path, os.X_OK))
             for path in (described, *own)

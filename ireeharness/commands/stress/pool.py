@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from typing import NamedTuple, Protocol
 
 from ireeharness.engines.select import start
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
-from ireeharness.host.child import cancelling
-from ireeharness.trials.loop import Sampler
+from ireeharness.host import cache
+from ireeharness.host.stopping import CancellableThreads
+from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally
 
 
@@ -36,30 +37,31 @@ class Pool(Protocol):
         """Ends the batches that are under way, and returns what can be had of them."""
 
 
-class Samplers:
+class TrialLoops:
     """Runs batches on any number of threads, with as many long-lived runners as that takes."""
 
     def __init__(self, setting: Setting, fresh: bool) -> None:
         self._setting, self._fresh = setting, fresh
-        self._idle: list[Sampler] = []
+        self._module = cache.key(setting.modules)
+        self._idle: list[TrialLoop] = []
 
     def run(self, batch: Batch) -> Tally:
         try:
-            sampler = self._idle.pop()
+            loop = self._idle.pop()
         except IndexError:
-            sampler = Sampler(start(self._setting), fresh=self._fresh)
+            loop = TrialLoop(start(self._setting), fresh=self._fresh, module=self._module)
         tally = Tally()
         try:
-            for part in sampler.run(batch.seeds, time.monotonic() + batch.seconds, batch.closing):
+            for part in loop.run(batch.seeds, time.monotonic() + batch.seconds, batch.closing):
                 tally += part
                 if batch.fail_fast and tally.has_failed:
                     break
         except CannotTest as error:
             tally += Tally(skipped=str(error))
-        except KeyboardInterrupt:  # passed on by `child.cancelling`
+        except KeyboardInterrupt:  # passed on by `CancellableThreads`
             pass
         finally:
-            self._idle.append(sampler)
+            self._idle.append(loop)
         return tally
 
     def close(self) -> None:
@@ -69,25 +71,24 @@ class Samplers:
 
 
 class _LocalPool:
-    def __init__(self, samplers: Samplers, threads: ThreadPoolExecutor, jobs: int) -> None:
-        self._samplers, self._threads, self._jobs = samplers, threads, jobs
+    def __init__(self, loops: TrialLoops, threads: CancellableThreads, jobs: int) -> None:
+        self._loops, self._threads, self._jobs = loops, threads, jobs
 
     def room(self) -> int:
         return self._jobs
 
     def submit(self, batch: Batch) -> Future[Tally]:
-        return self._threads.submit(self._samplers.run, batch)
+        return self._threads.submit(self._loops.run, batch)
 
     def result(self, future: Future[Tally]) -> Tally:
         return future.result()
 
     def stop(self, futures: list[Future[Tally]]) -> list[Tally]:
-        with cancelling():
-            self._threads.shutdown()
+        self._threads.cancel()
         return [future.result() for future in futures if not future.exception()]
 
 
 @contextmanager
 def local(setting: Setting, jobs: int, fresh: bool) -> Iterator[Pool]:
-    with closing(Samplers(setting, fresh)) as samplers, ThreadPoolExecutor(jobs) as threads:
-        yield _LocalPool(samplers, threads, jobs)
+    with closing(TrialLoops(setting, fresh)) as loops, CancellableThreads(jobs) as threads:
+        yield _LocalPool(loops, threads, jobs)

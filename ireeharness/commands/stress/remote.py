@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ireeharness.commands.stress.pool import Batch, Samplers
+from ireeharness.commands.stress.pool import Batch, TrialLoops
 from ireeharness.engines.select import prepare
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
@@ -63,7 +63,7 @@ class NotSent(Exception):
 
 @dataclass
 class _Guest:
-    samplers: Samplers
+    loops: TrialLoops
     busy: int = 0
     timer: threading.Timer | None = None
 
@@ -83,10 +83,7 @@ def version() -> str:
 def survey(job: Job) -> tuple[str, str, list[Artifact]]:
     """Our version, a name that the workers which share this cache share, and what they lack."""
 
-    def name(folder: Path) -> None:
-        (folder / "name").write_text(uuid.uuid4().hex)
-
-    machine = (cache.fetch("machine", "name", "This machine's name", name) / "name").read_text()
+    machine = cache.remember("machine", "id", "This machine's name", lambda: uuid.uuid4().hex)
     return version(), machine, [artifact for artifact in job.artifacts if not artifact.find()]
 
 
@@ -115,11 +112,13 @@ def receive(upload: str, artifact: Artifact, data: bytes) -> None:
 def run(job: Job, batch: Batch) -> Tally:
     with _lock:
         if job.id not in _guests:
-            _guests[job.id] = _Guest(Samplers(prepare(_load(job), job.lane, job.limits), job.fresh))
+            _guests[job.id] = _Guest(
+                TrialLoops(prepare(_load(job), job.lane, job.limits), job.fresh)
+            )
         guest = _guests[job.id]
         guest.busy += 1
     try:
-        return _with_users_paths(guest.samplers.run(batch), job)
+        return _with_users_paths(guest.loops.run(batch), job)
     finally:
         with _lock:
             guest.busy -= 1
@@ -138,7 +137,7 @@ def leave(job_id: str) -> None:
 def _dismiss(job_id: str) -> None:
     with _lock:
         if (guest := _guests.get(job_id)) and not guest.busy:
-            _guests.pop(job_id).samplers.close()
+            _guests.pop(job_id).loops.close()
 
 
 def _load(job: Job) -> Workload:

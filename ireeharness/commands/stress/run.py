@@ -1,29 +1,29 @@
 """`stress`: makes a rare failure common, and measures how common."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ireeharness.commands.stress import journal as journals
 from ireeharness.commands.stress import pool as pools
+from ireeharness.commands.stress.batches import BatchScheduler
 from ireeharness.commands.stress.campaign import MOST_TRIALS, Campaign, identify, pinned, seeds_of
-from ireeharness.commands.stress.dealer import Dealer
-from ireeharness.commands.stress.retry import calm_result, retries
-from ireeharness.commands.stress.summary import Summary, needs_fresh_process, report_of, so_far
-from ireeharness.engines.select import prepare, resolve
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.commands.stress.summary import Summary, report_of, so_far
+from ireeharness.engines import select
+from ireeharness.engines.base import Trial
+from ireeharness.engines.kinds import Engine
+from ireeharness.engines.select import choose, prepare
+from ireeharness.errors import UsageError
 from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
-from ireeharness.results.finding import Fault
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results.report import Report
 from ireeharness.trials import seeds as seed_sets
-from ireeharness.trials.lane import INTERRUPTED, blank_result, fail
-from ireeharness.trials.tally import Tally
+from ireeharness.trials.lane import LaneRun, run_lane
+from ireeharness.trials.summary import blank_result
 from ireeharness.workload.spec import Workload
 
 # So many clean trials put the failure rate below 0.3%.
@@ -31,6 +31,8 @@ _DEFAULT_TRIALS = 1000
 
 # Enough to tell a seed that always fails from one that seldom does, with only a short wait.
 _RETRIES, _RETRY_SECONDS = 100, 3.0
+# Enough for the right result to win the vote, unless the fault is common without chaos too.
+_VOTERS, _VOTING_SECONDS = 9, 5.0
 
 
 def stress(
@@ -62,24 +64,28 @@ def stress(
     lane, limits = replace(lane or Lane(), chaos=chaos), limits or Limits()
     wanted = seeds_of(seed, _DEFAULT_TRIALS if trials is None and not duration else trials, shard)
     campaign = _campaign(workload, lane, seed, shard, arguments)
-    blank = blank_result(resolve(workload, lane))
+    run = LaneRun(blank_result(lane))
     with journals.opened(campaign, journal, resume) as book:
         _require_within(wanted, book)
-        dealer = Dealer(book, wanted, duration, fail_fast)
-        with _ending(blank):
-            if not dealer.is_over:
-                with (
-                    _pool(workload, lane, limits, fresh, jobs, cluster) as pool,
-                    activity(f"Starting {lane.label}") as update,
-                ):
-                    dealer.run(pool, lambda tally: update(so_far(tally)) if tally.trials else None)
-    if not (dealer.tally.trials or blank.reason or dealer.tally.skipped or blank.findings):
-        blank.reason = "No trial finished within --duration."
-    report = report_of("stress", campaign, dealer.tally, dealer.seconds, blank)
-    report.interrupted = blank.reason == INTERRUPTED
-    if blank.reason and dealer.tally.trials:
+        batches = BatchScheduler(book, wanted, duration, fail_fast)
+        with run.running():
+            try:
+                engine = choose(workload, lane)
+                run.result = blank_result(select.pinned(workload, lane, engine))
+                if not batches.is_over:
+                    with (
+                        _pool(workload, lane, limits, engine, fresh, jobs, cluster) as pool,
+                        activity(f"Starting {lane.label}") as update,
+                    ):
+                        batches.run(pool, lambda tally: update(so_far(tally)))
+            finally:
+                run.tally = batches.tally
+    if run.result.status == "skip" and not run.result.reason:
+        run.result.reason = "No trial finished within --duration."
+    report = report_of("stress", campaign, run, batches.seconds)
+    if (run.interrupted or run.refusal) and run.tally.trials:
         report.notes.append(f"Add --resume to go on from here. The journal is {book.path}")
-    if dealer.tally.failures and not report.interrupted:
+    if run.tally.failures and not run.interrupted:
         _measure_retry(report, workload, lane, limits, fresh)
     return report
 
@@ -96,28 +102,29 @@ def retry(
     fail_fast: bool = False,
     fresh: bool = False,
 ) -> Report:
-    """Runs the trial of that number `trials` times; 100 unless there is a `duration`."""
+    """Runs the trial of that number `trials` times; 100 unless there is a `duration`.
+
+    The number fixes the chaos, but not the system's own scheduling.
+    """
     lane, limits = replace(lane or Lane(), chaos=chaos), limits or Limits()
-    blank, tally, seconds = blank_result(resolve(workload, lane)), Tally(), 0.0
-    times = trials or (MOST_TRIALS if duration else _RETRIES)
-    with _ending(blank):
-        right = calm_result(workload, lane, limits)
-        began, most = time.monotonic(), duration or math.inf
-        sums = retries(
-            workload, lane, limits, trial, times=times, seconds=most, fresh=fresh, right=right
-        )
-        with closing(sums), activity(f"Retrying trial {trial}") as update:
-            for tally in sums:
-                seconds = time.monotonic() - began
-                update(so_far(tally))
-                if fail_fast and tally.has_failed:
-                    break
+    run = run_lane(
+        workload,
+        lane,
+        limits,
+        seed=trial,
+        same_seed=True,
+        trials=trials or (MOST_TRIALS if duration else _RETRIES),
+        seconds=duration or math.inf,
+        fail_fast=fail_fast,
+        fresh=fresh,
+        right=_calm_result(workload, lane, limits),
+        keep_partial=True,
+    )
     campaign = Campaign(id="", workload=workload.name, lane=lane)
-    report = report_of("stress", campaign, tally, seconds, blank)
-    report.interrupted = blank.reason == INTERRUPTED
+    report = report_of("stress", campaign, run, run.result.seconds)
     report.lanes[0].findings = [replace(f, seed=trial) for f in report.lanes[0].findings]
     assert isinstance(report.stress, Summary)
-    seeds = [(trial, trial + 1)] if tally.trials else []
+    seeds = [(trial, trial + 1)] if run.tally.trials else []
     report.stress = replace(report.stress, seeds=seeds, campaign=None, tally=None)
     return report
 
@@ -148,21 +155,14 @@ def _require_within(wanted: range, book: journals.Journal) -> None:
 
 
 @contextmanager
-def _ending(blank: LaneResult) -> Iterator[None]:
-    """Notes in the lane's result whatever ends its trials early."""
-    try:
-        yield
-    except Fault as fault:
-        fail(blank, fault.finding)
-    except CannotTest as error:
-        blank.reason = str(error)
-    except KeyboardInterrupt:
-        blank.reason = INTERRUPTED
-
-
-@contextmanager
 def _pool(
-    workload: Workload, lane: Lane, limits: Limits, fresh: bool, jobs: int, cluster: str | None
+    workload: Workload,
+    lane: Lane,
+    limits: Limits,
+    engine: Engine,
+    fresh: bool,
+    jobs: int,
+    cluster: str | None,
 ) -> Iterator[pools.Pool]:
     if cluster is not None:
         from ireeharness.commands.stress.cluster import connect
@@ -172,7 +172,7 @@ def _pool(
         return
     if jobs > 1 and limits.memory is None:
         limits = replace(limits, memory=usable_memory() // jobs)
-    with pools.local(prepare(workload, lane, limits), jobs, fresh) as pool:
+    with pools.local(prepare(workload, lane, limits, engine), jobs, fresh) as pool:
         yield pool
 
 
@@ -182,23 +182,30 @@ def _measure_retry(
     """How often the first finding's seed shows that finding again, on this machine."""
     finding, summary = report.lanes[0].findings[0], report.stress
     assert summary is not None
-    seed, fresh = finding.seed or 0, fresh or needs_fresh_process(finding)
     try:
-        with suppress(CannotTest, Fault), activity(f"Retrying trial {seed}"):
-            right = calm_result(workload, lane, limits) if finding.kind == "wrong-result" else None
-            for tally in retries(
+        with activity(f"Retrying trial {finding.seed}"):
+            tally = run_lane(
                 workload,
                 lane,
                 limits,
-                seed,
-                times=_RETRIES,
+                seed=finding.seed or 0,
+                same_seed=True,
+                trials=_RETRIES,
                 seconds=_RETRY_SECONDS,
-                fresh=fresh,
-                right=right,
-            ):
-                summary.retry_trials = tally.trials
-                summary.retry_failures = sum(
-                    f.count for f in tally.findings if f.kind == finding.kind
-                )
+                fresh=fresh or finding.needs_fresh_process,
+                right=_calm_result(workload, lane, limits)
+                if finding.kind == "wrong-result"
+                else None,
+            ).tally
     except KeyboardInterrupt:
         report.interrupted = True
+        return
+    summary.retry_trials = tally.trials
+    summary.retry_failures = sum(f.count for f in tally.findings if f.kind == finding.kind)
+
+
+def _calm_result(workload: Workload, lane: Lane, limits: Limits) -> Trial | None:
+    """What the trials give without chaos. A seed that is wrong every time is no odd one out."""
+    calm = replace(lane, chaos=False)
+    trial = run_lane(workload, calm, limits, trials=_VOTERS, seconds=_VOTING_SECONDS).trial
+    return trial if trial and not (trial.findings or trial.skipped) else None

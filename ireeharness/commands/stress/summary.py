@@ -5,13 +5,10 @@ import shlex
 from msgspec.structs import replace
 
 from ireeharness.commands.stress.campaign import Campaign
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import LaneResult, Report, StressSummary
+from ireeharness.results.report import Report, StressSummary
 from ireeharness.trials import statistics
-from ireeharness.trials.sample import result_of
+from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.tally import Tally
-
-_ONCE_IN_A_PROCESS = ("start-up", "opening the device", "teardown")
 
 
 class Summary(StressSummary, kw_only=True):
@@ -21,10 +18,8 @@ class Summary(StressSummary, kw_only=True):
     tally: Tally | None = None
 
 
-def report_of(
-    command: str, campaign: Campaign, tally: Tally, seconds: float, blank: LaneResult
-) -> Report:
-    lane = replace(result_of(tally, blank), seconds=seconds)
+def report_of(command: str, campaign: Campaign, run: LaneRun, seconds: float) -> Report:
+    lane, tally = replace(run.result, seconds=seconds), run.tally
     low, high = statistics.interval(tally.failures, tally.trials)
     summary = Summary(
         trials=tally.trials,
@@ -39,13 +34,15 @@ def report_of(
     )
     if tally.failures and campaign.arguments is not None:
         finding = lane.findings[0]
-        own = ["--trial", str(finding.seed), *["--fresh"] * needs_fresh_process(finding)]
+        own = ["--trial", str(finding.seed), *(["--fresh"] if finding.needs_fresh_process else [])]
         summary.retry_command = shlex.join(["ireeharness", "stress", *own, *campaign.arguments])
-    return Report(command=command, workload=campaign.workload, lanes=[lane], stress=summary)
-
-
-def needs_fresh_process(finding: Finding) -> bool:
-    return finding.step in _ONCE_IN_A_PROCESS
+    return Report(
+        command=command,
+        workload=campaign.workload,
+        lanes=[lane],
+        stress=summary,
+        interrupted=run.interrupted,
+    )
 
 
 def so_far(tally: Tally) -> str:

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ireeharness.compiler.ir.syntax import tensor_types
 from ireeharness.results.finding import Finding
 from ireeharness.units import format_size
+from ireeharness.workload import dtypes
 from ireeharness.workload.spec import Workload
 from ireeharness.workload.values import Value
 
-_TENSOR = re.compile(r"tensor<((?:(?:\d+|\?)x)+)(index|[a-z]+(\d+)\w*)[>,]")
 _POWERS = {2**32: ("4 GiB", "2³²"), 2**31: ("2 GiB", "2³¹")}
 
 # An offset overflows a few elements before or after the size does. This is a page's worth.
@@ -75,7 +76,12 @@ def _tensors(workload: Workload, name: str, value: int) -> Iterator[Amount]:
     program = workload.program
     if program.suffix != ".mlir" or program.stat().st_size > _MOST_SOURCE_BYTES:
         return
-    for dims, element, bits in dict.fromkeys(_TENSOR.findall(program.read_text(errors="replace"))):
-        size = math.prod(value if dim == "?" else int(dim) for dim in dims.split("x")[:-1])
-        what = f"A tensor<{dims}{element}>" + f" with {name} for ?" * ("?" in dims)
-        yield Amount(what, size, size * max(1, int(bits or 64) // 8))
+    for dimensions, element in tensor_types(program.read_text(errors="replace")):
+        size = math.prod(value if dim == "?" else int(dim) for dim in dimensions)
+        what = f"A tensor<{'x'.join([*dimensions, element])}>"
+        bits = re.search(r"\d+", dtypes.OF_MLIR.get(element, element))
+        yield Amount(
+            f"{what} with {name} for ?" if "?" in dimensions else what,
+            size,
+            size * max(1, int(bits[0] if bits else 64) // 8),
+        )

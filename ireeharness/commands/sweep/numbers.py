@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from ireeharness.trials.search.answers import CANNOT_TEST, PASS
+from ireeharness.results.report import CANNOT_TEST, PASS
 from ireeharness.trials.search.edges import Edge, Search, spread
 
 # How many values are tried between two ends that agree. A range this short is tried whole.

@@ -14,13 +14,12 @@ from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins, load
 from ireeharness.host.machine import usable_memory
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Report, Sweep
-from ireeharness.trials.baseline import expecting
+from ireeharness.results.report import CANNOT_TEST, PASS, Report, Sweep
+from ireeharness.trials.baseline import held_to
 from ireeharness.trials.sameness import across_sizes
-from ireeharness.trials.search.answers import CANNOT_TEST, PASS
 from ireeharness.trials.search.edges import Search
-from ireeharness.trials.search.points import Prober, SearchOptions
-from ireeharness.workload.options import WorkloadOptions, substitute
+from ireeharness.trials.search.points import PointTester, SearchOptions
+from ireeharness.workload.options import MissingParam, WorkloadOptions, substitute
 from ireeharness.workload.spec import Workload
 
 # Each point may need a compilation, so this many already take hours.
@@ -84,7 +83,7 @@ class _Family:
 
     def checked(self, values: Mapping[str, str]) -> tuple[Workload, Lane]:
         workload, lane = self.at(values)
-        return expecting(workload, self.options.against, lane, self.limits), lane
+        return held_to(workload, self.options.against, lane, self.limits), lane
 
     def require_effect(self, axis: axes.Axis, lowest: Mapping[str, str]) -> None:
         """Without this, a misspelt name would pass at every size."""
@@ -105,11 +104,11 @@ class _Family:
         try:  # a file may use it too, and then misses it
             others = {key: value for key, value in params.items() if key != name}
             workload = load.load(self.source, replace(options, params=others))
-        except UsageError as error:
-            if f"${{{name}}}" not in error.cause:
+        except MissingParam as error:
+            if error.name != name:
                 raise
             return True
-        programs = [p for p in (workload.program, *workload.companions) if p.suffix == ".mlir"]
+        programs = [p for p in workload.programs if p.suffix == ".mlir"]
         return any(f"${{{name}}}".encode() in program.read_bytes() for program in programs)
 
 
@@ -131,9 +130,11 @@ def _threshold(family: _Family, name: str, values: range, own_limit: bool) -> Re
         return family.checked({name: str(value(point))})
 
     options = family.options
-    prober = Prober(setup, lambda p: f"{name}={value(p)}", family.limits, options, across_sizes)
+    tester = PointTester(
+        setup, lambda p: f"{name}={value(p)}", family.limits, options, across_sizes
+    )
     low, high = values[0] // values.step, values[-1] // values.step
-    search = Search(prober, low, high, options.confidence, numbers.split)
+    search = Search(tester, low, high, options.confidence, numbers.split)
     try:
         found, interrupted = numbers.find_threshold(search), False
     except KeyboardInterrupt:
@@ -147,7 +148,7 @@ def _threshold(family: _Family, name: str, values: range, own_limit: bool) -> Re
     )
     notes = []
     if good is not None and bad is not None and not interrupted:
-        finding = prober.results[bad].findings[0]
+        finding = tester.results[bad].findings[0]
         limit = known_limits.of_finding(finding, own_limit) or known_limits.of_sizes(
             *(known_limits.amounts(setup(p)[0], name, value(p)) for p in (good, bad))
         )
@@ -156,9 +157,9 @@ def _threshold(family: _Family, name: str, values: range, own_limit: bool) -> Re
             notes.append(f"The edge lies on a known limit: {limit.name}. {limit.reason}.")
         if bad - good > 1:
             notes.append("The values between those two could not be tested.")
-    notes += _caveats(search, found, [s.point for s in prober.samples(search)])
+    notes += _caveats(search, found, [s.point for s in tester.samples(search)])
     shown = [point for point in (good, bad) if point is not None]
-    return _report(family, prober, search, result, shown, notes, interrupted)
+    return _report(family, tester, search, result, shown, notes, interrupted)
 
 
 def _caveats(search: Search, found: numbers.Threshold, names: Sequence[str]) -> list[str]:
@@ -198,41 +199,41 @@ def _grid(family: _Family, varied: Sequence[axes.Axis]) -> Report:
         dict(zip(names, map(str, values), strict=True))
         for values in product(*(axis.values for axis in varied))
     ]
-    prober = Prober(
+    tester = PointTester(
         lambda point: family.checked(points[point]),
         lambda point: " ".join(f"{name}={value}" for name, value in points[point].items()),
         family.limits,
         family.options,
         across_sizes,
     )
-    search, interrupted = Search(prober, 0, size - 1, family.options.confidence), False
+    search, interrupted = Search(tester, 0, size - 1, family.options.confidence), False
     try:
         search.survey()
     except KeyboardInterrupt:
         interrupted = True
     result = Sweep(parameter=", ".join(names))
-    return _report(family, prober, search, result, sorted(search.records), [], interrupted)
+    return _report(family, tester, search, result, sorted(search.records), [], interrupted)
 
 
 def _report(
     family: _Family,
-    prober: Prober,
+    tester: PointTester,
     search: Search,
     result: Sweep,
     shown: list[int],
     notes: list[str],
     interrupted: bool,
 ) -> Report:
-    if prober.misuse and not prober.results and not interrupted:
-        raise next(iter(prober.misuse.values()))
-    result.samples = prober.samples(search)
+    if tester.misuse and not tester.results and not interrupted:
+        raise next(iter(tester.misuse.values()))
+    result.samples = tester.samples(search)
     result.error_rate = None if interrupted else search.error_rate()
     unfinished = ["It was interrupted, so these are only the points tested so far."]
     return Report(
         command="sweep",
         workload=Path(family.source).name,
-        lanes=prober.lanes(search, shown),
-        notes=[*notes, *(unfinished if interrupted else prober.notes(search))],
+        lanes=tester.lanes(search, shown),
+        notes=[*notes, *(unfinished if interrupted else tester.notes(search))],
         interrupted=interrupted,
         sweep=result,
     )

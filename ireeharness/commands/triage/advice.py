@@ -4,7 +4,7 @@ from ireeharness.commands.triage import variations
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts
-from ireeharness.commands.triage.investigation import Lab
+from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.host import releases
 from ireeharness.results.lane import Lane
 from ireeharness.results.report import Layer
@@ -31,19 +31,19 @@ _FOR_KIND = {
 _SECONDS = 30.0
 
 
-def workaround(lab: Lab, controls: Controls, layer: Layer, kind: str) -> str | None:
+def workaround(study: Investigation, controls: Controls, layer: Layer, kind: str) -> str | None:
     """The cheapest change that was seen to work."""
     own_kind = _FOR_KIND.get(kind) if layer == "kernel" else None
-    until = max(0.0, lab.seconds_left - _SECONDS)
+    until = max(0.0, study.seconds_left - _SECONDS)
     symptom = controls.symptom
     for experiment in own_kind or _CANDIDATES[layer]:
         if experiment not in controls.observations:
             downloads = (
                 experiment is X.OTHER_RELEASE and releases.get(symptom.lane.iree).is_installed
             )
-            if lab.seconds_left <= until or (downloads and layer != "undetermined"):
+            if study.seconds_left <= until or (downloads and layer != "undetermined"):
                 continue
-            controls.observe(experiment, (lab.seconds_left - until) / 2)
+            controls.observe(experiment, (study.seconds_left - until) / 2)
         if lane := controls.passed.get(experiment):
             return _spell(experiment, lane)
     return None
@@ -63,7 +63,7 @@ def _spell(experiment: X, lane: Lane) -> str:
     }.get(experiment, f"compile with --iree-hal-target-backends={lane.target_backend}")
 
 
-def next_step(lab: Lab, facts: Facts, layer: Layer) -> str | None:
+def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
     if layer == "input":
         return (
             "`ireeharness sweep` finds the largest size that fits."
@@ -73,13 +73,13 @@ def next_step(lab: Lab, facts: Facts, layer: Layer) -> str | None:
     if layer != "undetermined":
         return "`ireeharness shrink` cuts it down, and `ireeharness bundle` makes the bug report."
     seen = facts.observations
-    if lab.workload.arguments is not None:
+    if study.workload.is_executable:
         return "Triage its module and inputs, or build it with `ireeharness build --sanitizer`."
-    if lab.workload.program.suffix == ".vmfb":
+    if study.workload.is_prebuilt:
         return "Triage the module's MLIR source, so that the kernels can be checked and recompiled."
-    if not lab.seconds_left or any(o.status == "unclear" for o in seen.values()):
+    if not study.seconds_left or any(o.status == "unclear" for o in seen.values()):
         return "Raise --budget: some experiments had too few trials to clear anything."
-    if not facts.lane.hal_driver.startswith("local-"):
+    if not facts.lane.on_cpu:
         return "Only the CPU's layers can be told apart here. Use the GPU's own debugger."
     if facts.is_a("hang") and facts.symptom.details.get("progressing"):
         return "It was still working when stopped. Raise --timeout, or check its loops' conditions."

@@ -58,6 +58,8 @@ class Facts:
     lane: Lane
     """The lane that shows the symptom."""
     observations: Mapping[Experiment, Observation]
+    executable: bool = False
+    """Whether the workload is the user's own program."""
 
     def __getitem__(self, experiment: Experiment) -> Observation:
         if experiment not in self.observations:

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment as X
-from ireeharness.commands.triage.investigation import Lab
+from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.compiler.ir import dump
 from ireeharness.compiler.ir.sources import Sources
+from ireeharness.engines.kinds import TOOL
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Lane
@@ -31,11 +31,11 @@ _TOLERANCE = 1e-3
 Trace = list[tuple[str, list[Value]]]
 
 
-def find(lab: Lab, controls: Controls) -> tuple[str | None, str | None]:
+def find(study: Investigation, controls: Controls) -> tuple[str | None, str | None]:
     """The dispatch and its source line, as far as they can be found."""
     symptom = controls.symptom
-    setting, trial = symptom.outcome.setting, symptom.outcome.trial
-    if not (setting and setting.compiled and trial) or setting.workload.program.suffix == ".vmfb":
+    setting, trial = symptom.run.setting, symptom.run.trial
+    if not (setting and setting.compiled and trial) or setting.workload.is_prebuilt:
         return None, None
     good = next((controls.passed[x] for x in _GOOD_LANES if x in controls.passed), None)
     ran = list(dict.fromkeys(span.dispatch for span in trial.timeline))
@@ -44,9 +44,9 @@ def find(lab: Lab, controls: Controls) -> tuple[str | None, str | None]:
     if statistics and statistics.dispatches == 1 and len(ran) == 1:
         name = ran[0]
     elif good and not symptom.lane.chaos and _is_small(setting):
-        name = first_difference(_trace(lab, symptom.lane), _trace(lab, good))
+        name = first_difference(_trace(study, symptom.lane), _trace(study, good))
         if name:
-            lab.remark(_NAME, "fail", f"{name} is the first to differ from {good.label}")
+            study.remark(_NAME, "fail", f"{name} is the first to differ from {good.label}")
     if name is None:
         return None, None
     name = next((full for full in ran if f"{full}_".startswith(f"{name}_")), name)
@@ -64,11 +64,10 @@ def _is_small(setting: Setting) -> bool:
     )
 
 
-def _trace(lab: Lab, lane: Lane) -> Trace:
-    lane = replace(lane, compile_flags=(*lane.compile_flags, _TRACE), engine="tool", probe=False)
-    unchecked = tuple(replace_fields(call, expected=()) for call in lab.workload.calls)
-    workload = replace_fields(lab.workload, calls=unchecked)
-    trial = lab.run(_NAME, lane, workload=workload, allowance=_SECONDS).trial
+def _trace(study: Investigation, lane: Lane) -> Trace:
+    lane = replace(lane, compile_flags=(*lane.compile_flags, _TRACE), engine=TOOL.name, probe=False)
+    workload = study.workload.unchecked()
+    trial = study.run(_NAME, lane, workload=workload, allowance=_SECONDS).trial
     return list(parse(trial.output)) if trial else []
 
 

@@ -1,4 +1,4 @@
-"""Runs lanes within a budget, judges their results, and keeps the record."""
+"""Runs the experiments of one triage within its budget, and keeps their record."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -6,36 +6,34 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ireeharness.engines.base import wrong_result
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.progress import activity
 from ireeharness.results.finding import Finding
 from ireeharness.results.lane import Lane, Limits, Sanitizer
 from ireeharness.results.report import Evidence, LaneResult, Status
-from ireeharness.trials import judge
-from ireeharness.trials.lane import Outcome, attempt, blank_result
-from ireeharness.trials.sample import sample
+from ireeharness.trials.lane import LaneRun, run_lane
+from ireeharness.trials.summary import blank_result
 from ireeharness.units import count
-from ireeharness.workload.spec import Results, Workload
+from ireeharness.workload.spec import Workload
 
 _OUT_OF_TIME = "The budget was spent."
 
 
 @dataclass
-class Lab:
+class Investigation:
     workload: Workload
+    """Once there is a reference, or a majority among the lanes, it expects their results."""
     limits: Limits
     deadline: float
     seed: int
     runtimes: Mapping[Sanitizer, str]
     users_lane: Lane | None = None
-    reference: tuple[str, Results] | None = None
-    """Who says what the results should be, for those that the workload does not expect itself."""
     lanes: list[LaneResult] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    _verdicts: dict[tuple[str, int], judge.Difference | None] = field(default_factory=dict)
+    excuses: dict[int, list[str]] = field(default_factory=dict)
+    """By the results that they are about, so that lanes which agree share one note."""
 
     @property
     def seconds_left(self) -> float:
@@ -54,7 +52,7 @@ class Lab:
         fresh: bool = False,
         seed: int = 0,
         is_users: bool = False,
-    ) -> Outcome:
+    ) -> LaneRun:
         """Runs trials until one fails or `seconds` are over. `allowance` stops one midway.
 
         Bad input raises only in the user's own lane. Elsewhere it comes from what we changed.
@@ -74,57 +72,37 @@ class Lab:
             if not allowed:
                 raise CannotTest(_OUT_OF_TIME)
             with activity(f"Experiment: {name}"):
-                if trials == 1:
-                    outcome = attempt(workload, lane, limits, self.seed + seed)
-                else:
-                    outcome = sample(
-                        workload,
-                        lane,
-                        limits,
-                        trials=trials,
-                        seconds=min(seconds or allowed, allowed),
-                        seed=self.seed + seed,
-                        fail_fast=True,
-                        fresh=fresh,
-                    )
+                run = run_lane(
+                    workload,
+                    lane,
+                    limits,
+                    seed=self.seed + seed,
+                    trials=trials,
+                    seconds=seconds or allowed,
+                    fail_fast=True,
+                    fresh=fresh,
+                    keep_partial=True,
+                )
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):
                 raise
-            outcome = Outcome(blank_result(lane))
-            outcome.result.reason = str(error)
-        if outcome.interrupted:
-            self.record(name, outcome)
+            run = LaneRun(blank_result(lane, str(error)))
+        if run.interrupted:
+            self.record(name, run)
             raise KeyboardInterrupt
-        return outcome
+        return run
 
-    def judge(self, outcome: Outcome) -> Outcome:
-        """Holds a lane that has found nothing to the reference."""
-        trial, result = outcome.trial, outcome.result
-        if not (self.reference and trial and outcome.setting and result.status == "pass"):
-            return outcome
-        name, expected = self.reference
-        if (key := (name, trial.digest)) not in self._verdicts:
-            notes: list[str] = []
-            self._verdicts[key] = judge.first_real(
-                outcome.setting, trial, expected, notes, seconds=self.seconds_left / 2
-            )
-            self.notes += [
-                f"{result.label} differs from {name}, which is no fault: {n}" for n in notes
-            ]
-        if found := self._verdicts[key]:
-            fail_always(
-                result,
-                wrong_result(outcome.setting, found.call, found.result, found.mismatch, name),
-            )
-        return outcome
-
-    def record(self, name: str, outcome: Outcome, remark: str = "") -> None:
+    def record(self, name: str, run: LaneRun, remark: str = "") -> None:
         """Adds an experiment to the report, in place of an earlier one of that name."""
-        result = outcome.result
+        result = run.result
+        if run.trial and run.excuses and result.status == "pass":
+            self.excuses.setdefault(run.trial.digest, run.excuses)
         if result.status == "skip":
-            detail = outcome.refusal.cause if outcome.refusal else result.reason or ""
+            detail = run.refusal.cause if run.refusal else result.reason or ""
         elif result.findings:
-            rate = f" in {result.failures:,} of {result.trials:,} trials" * (result.trials > 1)
+            rate = (
+                f" in {result.failures:,} of {result.trials:,} trials" if result.trials > 1 else ""
+            )
             detail = f"{', '.join(dict.fromkeys(f.kind for f in result.findings))}{rate}"
         else:
             checked = f"; checked {', '.join(result.checked)}" if result.checked else ""
@@ -163,33 +141,17 @@ class Lab:
         self.evidence[at : at + 1] = [evidence]
 
 
-Measure = Callable[[Outcome], None]
-"""Adds a finding to an outcome, for a symptom that no single lane can notice by itself."""
-
-
 @dataclass
 class Symptom:
     name: str
     """Of the experiment that showed it."""
     lane: Lane
-    outcome: Outcome
+    run: LaneRun
     workload: Workload | None = None
     """If it takes another than the user's to show it."""
-    measure: Measure | None = None
+    measure: Callable[[LaneRun], None] | None = None
+    """Adds the finding to a run, for a symptom that no single lane can notice by itself."""
 
     @property
     def finding(self) -> Finding:
-        return self.outcome.result.findings[0]
-
-
-def fail_always(result: LaneResult, finding: Finding) -> None:
-    """Adds a finding that every trial of the lane has."""
-    result.findings.insert(0, finding)
-    result.status, result.reason = "fail", None
-    result.failures = result.trials = max(1, result.trials)
-
-
-def call_seconds(outcome: Outcome) -> float:
-    """How long one trial's calls took, without compilation and start-up where that is known."""
-    trial = outcome.trial
-    return sum(trial.seconds.values()) if trial and trial.seconds else outcome.result.seconds
+        return self.run.result.findings[0]

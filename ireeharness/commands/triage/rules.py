@@ -38,7 +38,7 @@ def _memory_could_cause(f: Facts) -> bool:
 
 def _too_little_memory(f: Facts) -> bool:
     """A healthy compiler needs up to this much. Beyond it, the compiler has run away."""
-    return f.is_a("memory-limit") and int(f.symptom.details.get("limit", 0)) < 4 << 30
+    return f.is_a("memory-limit") and f.symptom.details.get("limit", 0) < 4 << 30
 
 
 def _on_task(f: Facts) -> bool:
@@ -47,10 +47,6 @@ def _on_task(f: Facts) -> bool:
 
 def _on_vmvx(f: Facts) -> bool:
     return f.lane.target_backend == "vmvx"
-
-
-def _on_cpu(f: Facts) -> bool:
-    return f.lane.hal_driver.startswith("local-")
 
 
 def _reported_in_scheduler(f: Facts) -> bool:
@@ -85,7 +81,7 @@ def _task_alone_fails(f: Facts) -> bool:
 
 
 def _every_driver_fails(f: Facts) -> bool:
-    return _on_cpu(f) and f.persists(X.SYNC) and f.fails(X.TASK)
+    return f.lane.on_cpu and f.persists(X.SYNC) and f.fails(X.TASK)
 
 
 def _wrong_alike(f: Facts, other: X) -> bool:
@@ -115,7 +111,7 @@ RULES = (
     ),
     Rule(
         "input",
-        lambda f: f.lane.engine == f.symptom.site == "program" and not f.is_a("error", "hang"),
+        lambda f: f.executable and f.symptom.site == "program" and not f.is_a("error", "hang"),
         "It happens in the program's own code, outside IREE.",
     ),
     # Promises that the workload breaks.
@@ -199,7 +195,7 @@ RULES = (
     # The scheduler.
     Rule(
         "scheduler",
-        lambda f: _breach(f) and _on_task(f) and not f.fails(X.SYNC) and _kernels_cleared(f),
+        lambda f: _breach(f) and _task_alone_fails(f) and _kernels_cleared(f),
         "local-task breaks the scheduler's contract, and the kernels are cleared.",
     ),
     Rule(

@@ -2,22 +2,24 @@
 
 import time
 from collections.abc import Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 
-from ireeharness.commands.triage import advice, first_dispatch, variations
+from ireeharness.commands.triage import advice, first_dispatch
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
-from ireeharness.commands.triage.investigation import Lab, Symptom
+from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rules import Decision, decide
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
+from ireeharness.host import stopping
 from ireeharness.results.finding import Finding
 from ireeharness.results.lane import Lane, Limits, Sanitizer
 from ireeharness.results.report import Report, Verdict
 from ireeharness.trials.names import name_frames
-from ireeharness.trials.statistics import rate_below, trials_to_clear
+from ireeharness.trials.statistics import rate_below
 from ireeharness.workload.spec import Workload
 
 DEFAULT_BUDGET = 600.0
@@ -41,31 +43,30 @@ def triage(
 
     `lane` is where the user saw the fault. The report has no verdict if that lane cannot run.
     """
-    lane = lane or Lane()
-    # The engine stays the user's choice, since other releases and runtimes may need another.
-    engine = lane.engine if workload.arguments is None else "program"
-    lane = replace(resolve(workload, lane), engine=engine)
-    lab = Lab(workload, limits or Limits(), time.monotonic() + budget, seed, runtimes or {}, lane)
-    if lane.hal_driver.startswith("local-"):
-        lane = variations.on_driver(lane, lane.hal_driver, lane.target_backend)
-    report = Report(command="triage", workload=workload.name, lanes=lab.lanes)
-    discovery = Discovery(lab, lane)
+    lane, deadline = resolve(workload, lane or Lane()), time.monotonic() + budget
+    study = Investigation(workload, limits or Limits(), deadline, seed, runtimes or {}, lane)
+    if lane.on_cpu:
+        lane = lane.on_driver(lane.hal_driver)
+    report = Report(command="triage", workload=workload.name, lanes=study.lanes)
+    discovery = Discovery(study, lane)
     try:
-        if symptom := discovery.search():
-            report.verdict = _unplaced(symptom.finding, "It was interrupted.", "Run it to its end.")
-            _place(lab, report, symptom, discovery)
-        elif lab.lanes[0].status != "skip":
-            report.verdict = _nothing(discovery)
+        with stopping.within(budget):
+            if symptom := discovery.search():
+                summary, next_step = "It was interrupted.", "Run it to its end."
+                report.verdict = _unplaced(symptom.finding, summary, next_step)
+                _place(study, report, symptom, discovery)
+            elif study.lanes[0].status != "skip":
+                report.verdict = _nothing(discovery)
     except KeyboardInterrupt:
         report.interrupted = True
-    report.notes = list(dict.fromkeys(lab.notes))
+    report.notes = list(dict.fromkeys(chain(study.notes, *study.excuses.values())))
     if report.verdict:
-        report.verdict.evidence = lab.evidence
-        report.verdict.not_checked = _not_checked(lab)
+        report.verdict.evidence = study.evidence
+        report.verdict.not_checked = _not_checked(study)
     return report
 
 
-def _place(lab: Lab, report: Report, symptom: Symptom, discovery: Discovery) -> None:
+def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Discovery) -> None:
     """Keeps the report's verdict up to date, so that Ctrl-C loses only what is yet to come."""
     if discovery.tie and symptom.finding.kind == "wrong-result":
         report.verdict = _unplaced(
@@ -74,21 +75,23 @@ def _place(lab: Lab, report: Report, symptom: Symptom, discovery: Discovery) -> 
             "Give the correct result with --expected-output.",
         )
         return
-    controls = Controls(lab, symptom, discovery.looks)
-    facts = Facts(symptom.finding, symptom.lane, controls.observations)
+    controls = Controls(study, symptom, discovery.first_runs)
+    facts = Facts(
+        symptom.finding, symptom.lane, controls.observations, study.workload.is_executable
+    )
     while isinstance(decision := decide(facts), Experiment):
         controls.observe(decision)
     verdict = report.verdict = _verdict(decision)
     assert verdict.kind is not None
-    verdict.next_step = advice.next_step(lab, facts, verdict.layer)
+    verdict.next_step = advice.next_step(study, facts, verdict.layer)
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
-        verdict.dispatch, verdict.source = first_dispatch.find(lab, controls)
-    verdict.workaround = advice.workaround(lab, controls, verdict.layer, verdict.kind)
-    if lab.seconds_left:
+        verdict.dispatch, verdict.source = first_dispatch.find(study, controls)
+    verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
+    if study.seconds_left:
         limits = replace(
-            lab.limits, deadline=time.monotonic() + min(lab.seconds_left, _NAMING_SECONDS)
+            study.limits, deadline=time.monotonic() + min(study.seconds_left, _NAMING_SECONDS)
         )
-        name_frames(symptom.outcome, limits, lambda: trials_to_clear(controls.rate))
+        name_frames(symptom.run, limits, controls.trials_to_clear)
 
 
 def _verdict(decision: Decision) -> Verdict:
@@ -127,8 +130,8 @@ def _nothing(discovery: Discovery) -> Verdict:
     )
 
 
-def _not_checked(lab: Lab) -> list[str]:
-    skipped = [f"{e.experiment}: {e.detail}" for e in lab.evidence if e.status == "skip"]
-    never_ran = any(finding.site == "compiler" for finding in lab.lanes[0].findings)
-    covered = any("runtime" in lane.checked for lane in lab.lanes)
+def _not_checked(study: Investigation) -> list[str]:
+    skipped = [f"{e.experiment}: {e.detail}" for e in study.evidence if e.status == "skip"]
+    never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)
+    covered = any("runtime" in lane.checked for lane in study.lanes)
     return skipped + ([] if never_ran or covered else [_NO_SANITIZED_RUNTIME])

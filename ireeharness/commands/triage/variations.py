@@ -11,7 +11,7 @@ from ireeharness.errors import CannotTest
 from ireeharness.host import releases
 from ireeharness.results.lane import Lane, Sanitizer
 from ireeharness.workload import vmfb
-from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
+from ireeharness.workload.spec import Call, SameAs, Workload
 from ireeharness.workload.values import Value
 
 # As large as a main thread's, which is what local-sync runs kernels on.
@@ -39,32 +39,24 @@ class NotApplicable(Exception):
     """The experiment would change nothing, so it is not worth a mention."""
 
 
-def on_driver(lane: Lane, driver: str, backend: str) -> Lane:
-    """Spells each combination in one way, so that equal lanes compare equal."""
-    if backend == "vmvx" and driver == "local-task":
-        return replace(lane, driver="vmvx", backend=backend)
-    workers = lane.workers if driver == "local-task" else None
-    return replace(lane, driver=driver, backend=backend, workers=workers)
-
-
 def lanes(
     experiment: X, workload: Workload, lane: Lane, runtimes: Mapping[Sanitizer, str]
 ) -> list[Lane]:
     """The lanes to try, until one passes. Raises `CannotTest` with the reason if there is none."""
-    if workload.arguments is not None:
+    if workload.is_executable:
         raise NotApplicable  # an executable has all of this built in
-    cpu = lane.hal_driver.startswith("local-")
+    cpu = lane.on_cpu
     backend = lane.target_backend if cpu else "llvm-cpu"
     driver = lane.hal_driver if cpu else "local-task"
     if experiment in (X.SYNC, X.TASK):
-        return [on_driver(lane, experiment.value, backend)]
+        return [lane.on_driver(experiment.value, backend)]
     if experiment in SANITIZER_LANES:
         sanitizer, driver = SANITIZER_LANES[experiment]
         checked = replace(lane, sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
         if lane.launcher and not checked.runtime:
             raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")
         engine = lane.engine if checked.runtime == lane.runtime else None
-        return [on_driver(replace(checked, engine=engine), driver, "llvm-cpu")]
+        return [replace(checked, engine=engine).on_driver(driver, "llvm-cpu")]
     if experiment in (X.ONE_WORKER, X.LARGE_STACK, X.BARE_SCHEDULER):
         return [_scheduler_variation(experiment, lane)]
     if experiment is X.OTHER_RUNTIME:
@@ -72,8 +64,8 @@ def lanes(
     if experiment in (X.SEPARATE_BUFFERS, X.ONE_MODULE):
         return [lane]
     if experiment in (X.NATIVE, X.VMVX):
-        return [on_driver(lane, driver, experiment.value)]
-    if workload.program.suffix == ".vmfb":
+        return [lane.on_driver(driver, experiment.value)]
+    if workload.is_prebuilt:
         raise CannotTest("It needs the module's MLIR source")
     if experiment is X.OTHER_RELEASE:
         return [_other_release(lane)]
@@ -87,7 +79,7 @@ def _scheduler_variation(experiment: X, lane: Lane) -> Lane:
         lane = replace(lane, workers=1)
     if experiment is not X.ONE_WORKER:
         lane = replace(lane, run_flags=tuple(override(lane.run_flags, [LARGE_STACK])))
-    return on_driver(lane, "local-task", "vmvx") if experiment is X.BARE_SCHEDULER else lane
+    return lane.on_driver("local-task", "vmvx") if experiment is X.BARE_SCHEDULER else lane
 
 
 def _with_flag(experiment: X, lane: Lane) -> Lane:
@@ -142,10 +134,7 @@ def without_companions(workload: Workload, modules: tuple[vmfb.Module, ...]) -> 
         raise NotApplicable
     others = {module.name for module in modules[:-1]}
     kept = [i for i, c in enumerate(workload.calls) if c.function.partition(".")[0] not in others]
-    used = {g.call for i in kept for g in workload.calls[i].inputs if isinstance(g, ResultOf)}
-    if not kept or others & set(modules[-1].needs) or not used <= set(kept):
+    alone = workload.with_calls(kept)
+    if alone is None or others & set(modules[-1].needs):
         raise CannotTest("The main module depends on the other")
-    place = {old: new for new, old in enumerate(kept)}
-    return replace_fields(
-        workload, companions=(), calls=tuple(workload.calls[i].renumbered(place) for i in kept)
-    )
+    return replace_fields(alone, companions=())

@@ -9,21 +9,20 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ireeharness.compiler.ir.dump import Truncated, body, indent, opens
+from ireeharness.compiler.ir.syntax import STREAM_DISPATCH, VALUE, Truncated, body, indent, opens
 
 _EXPORT = re.compile(r'stream\.executable\.export \w+ @"?([^\s"]+)')
-_DISPATCH = re.compile(r'stream\.cmd\.dispatch @[^\s:]+::@"?([^\s"\[(]+)"?(\[[^\]]*\])?')
-_EXECUTE = re.compile(r"(%[\w.$-]+) = stream\.cmd\.execute\b")
-_VALUE = re.compile(r"%[\w.$-]+")
+_EXECUTE = re.compile(rf"({VALUE}) = stream\.cmd\.execute\b")
+_VALUE = re.compile(VALUE)
 _POSITIVE = re.compile(r"%c[1-9]\d*(?:_\d+)?")
 # A count of workgroups that the compiler derives from the workload, or that is plainly above zero.
 _NEVER_NONE = re.compile(rf"workgroup_count_from_|stream\.return(?: {_POSITIVE.pattern},?){{3}} :")
 _CALL = re.compile(r"\b(?:util|func)\.call @")
-_AWAIT = re.compile(r"stream\.timepoint\.await (?:sync )?(%[\w.$-]+)")
-_JOIN = re.compile(r"(%[\w.$-]+) = stream\.timepoint\.join max\(([^)]*)\)")
+_AWAIT = re.compile(rf"stream\.timepoint\.await (?:sync )?({VALUE})")
+_JOIN = re.compile(rf"({VALUE}) = stream\.timepoint\.join max\(([^)]*)\)")
 # The last result of these is a timepoint that comes after the one that they await.
 _AFTER = re.compile(
-    r"(%[\w.$-]+) = stream\.(?:cmd\.execute|resource\.(?:de)?alloca)\b.*?\bawait\((%[\w.$-]+)\)"
+    rf"({VALUE}) = stream\.(?:cmd\.execute|resource\.(?:de)?alloca)\b.*?\bawait\(({VALUE})\)"
 )
 _TRANSFERS = re.compile(r"stream\.cmd\.(?:fill|copy|flush|invalidate|discard|parameter\.\w+)\b")
 _BINDING = re.compile(r"(?:ro|wo|rw) %")
@@ -154,11 +153,15 @@ def _member(line: str, lines: Iterator[str]) -> list[Member]:
     """The dispatch that starts on this line, if that is what it is."""
     if _TRANSFERS.match(line.strip()) and not opens(line):
         return []
-    if not (dispatch := _DISPATCH.match(line.strip())):
+    if not (dispatch := STREAM_DISPATCH.match(line.strip())):
         raise _NotUnderstood
     bindings = [binding.strip() for binding in body(line, lines)] if opens(line) else []
     if not all(map(_BINDING.match, bindings)):
         raise _NotUnderstood
-    lengths = re.findall(r" for (%[\w.$-]+)\]", " ".join(bindings))
+    lengths = re.findall(rf" for ({VALUE})\]", " ".join(bindings))
     dynamic = not all(map(_POSITIVE.fullmatch, _VALUE.findall(dispatch[2] or "")))
-    return [Member(dispatch[1], dynamic or any(re.fullmatch(r"%c0(_\d+)?", n) for n in lengths))]
+    return [
+        Member(
+            dispatch[1].strip('"'), dynamic or any(re.fullmatch(r"%c0(_\d+)?", n) for n in lengths)
+        )
+    ]

@@ -1,13 +1,8 @@
 """The compiler's dump of a program in the stream dialect, with its barriers and source lines."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 _FOLDER = "stream"
-
-
-class Truncated(Exception):
-    """A brace is never closed."""
 
 
 def flags(out: Path) -> list[str]:
@@ -28,21 +23,3 @@ def read(folder: Path) -> list[str]:
     """
     dumps = list((folder / _FOLDER).glob("*/*.mlir"))
     return dumps[0].read_text(errors="replace").split("\n") if len(dumps) == 1 else []
-
-
-def body(opening: str, lines: Iterator[str]) -> Iterator[str]:
-    """The lines up to the brace that closes `opening`, which is consumed."""
-    depth = indent(opening)
-    for line in lines:
-        if indent(line) == depth and line.lstrip().startswith("}"):
-            return
-        yield line
-    raise Truncated
-
-
-def opens(line: str) -> bool:
-    return line.rstrip().endswith("{")
-
-
-def indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

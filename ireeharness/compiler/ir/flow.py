@@ -8,18 +8,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ireeharness.compiler.ir.dump import indent
+from ireeharness.compiler.ir.syntax import SYMBOL, VALUE, body, split, tensor_types
 
-_NAME = r'(?:"[^"]*"|[\w$.-]+)'
-_LAUNCH = re.compile(rf"\s*(?:%\S+ = )?flow\.dispatch @({_NAME})::@({_NAME})(.*)")
-_VALUE = re.compile(r"%[\w$.-]+(?:#\d+)?")
-_CONSTANT = re.compile(r"\s*(%[\w$.-]+) = (arith\.constant (?!dense).*)")
+_LAUNCH = re.compile(rf"\s*(?:%\S+ = )?flow\.dispatch @({SYMBOL})::@({SYMBOL})(.*)")
+_VALUE = re.compile(VALUE)
+_CONSTANT = re.compile(rf"\s*({VALUE}) = (arith\.constant (?!dense).*)")
 _FUNCTION = re.compile(r"\s*(?:(?:util|func)\.func|util\.initializer)\b")
-_PUBLIC = re.compile(rf"  (?:util|func)\.func (?:public )?@({_NAME})")
+_PUBLIC = re.compile(rf"  (?:util|func)\.func (?:public )?@({SYMBOL})")
 _TENSOR = re.compile(r"(tensor<.*>)(?:\{(.*)\})?")
-_DIMENSION = re.compile(r"(?<=[<x])(?:\d+|\?)(?=x)")
 _KERNEL_BODY = re.compile(r"\s*func\.func .*\{$")
-_OPENING, _CLOSING = "<([{", ">)]}"
 
 ARM, READ = "ireeharness_arm", "ireeharness_read"
 
@@ -129,9 +126,7 @@ class Program:
         return range(start + 1, self._closing(start) - 1)
 
     def _closing(self, start: int) -> int:
-        depth = indent(self._lines[start])
-        later = range(start + 1, len(self._lines))
-        return next(i for i in later if self._lines[i].startswith(" " * depth + "}"))
+        return start + 1 + len(list(body(self._lines[start], iter(self._lines[start + 1 :]))))
 
 
 def _launch(
@@ -144,10 +139,10 @@ def _launch(
     if not parts or "!" in parts[3]:
         return None
     types = dict.fromkeys(names.values(), "index")  # the workload and the sizes
-    types |= dict(zip(_split(parts[2]), _split(parts[3]), strict=True))
+    types |= dict(zip(split(parts[2]), split(parts[3]), strict=True))
     fixed = {names[old]: constants[old] for old in names if old in constants}
     listed = parts[4][1:-1] if parts[4].startswith("(") else parts[4]
-    results = [result.rpartition(" as ")[2] for result in _split(listed)]
+    results = [result.rpartition(" as ")[2] for result in split(listed)]
     launch = Launch(
         match[1],
         match[2].strip('"'),
@@ -159,18 +154,6 @@ def _launch(
         tuple(_bare(types.get(result.partition("{")[0], result)) for result in results),
     )
     return launch, {new: old for old, new in names.items()}
-
-
-def _split(text: str) -> list[str]:
-    """At the commas that no bracket encloses."""
-    items, depth, start = [], 0, 0
-    for index, letter in enumerate(text):
-        arrow = text[index - 1 : index + 1] == "->"
-        depth += (letter in _OPENING) - (letter in _CLOSING and not arrow)
-        if letter == "," and not depth:
-            items.append(text[start:index].strip())
-            start = index + 1
-    return [*items, text[start:].strip()] if text.strip() else []
 
 
 def _bare(kind: str) -> str:
@@ -214,7 +197,7 @@ def _copy(here: str, value: str, kind: str, zero: str) -> list[str]:
     The compiler would elide a plain clone, and a dispatch that works in place then changes it.
     """
     one, two = (kind.replace("tensor<", f"tensor<{size}x", 1) for size in (1, 2))
-    origin = ", ".join([zero] * len(_DIMENSION.findall(one.partition(",")[0])))
+    origin = ", ".join([zero] * len(next(tensor_types(one)).dimensions))
     return [
         f"{here}_one = flow.tensor.reshape {value} : {kind} -> {one}",
         f"{here}_two = flow.tensor.empty : {two}",

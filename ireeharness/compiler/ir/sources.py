@@ -8,16 +8,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ireeharness.compiler.ir import dump
-
-_STDIN = "<stdin>"
+from ireeharness.compiler.ir.syntax import STDIN, STREAM_DISPATCH, indent
 
 _ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)$")
 _LOCATION = re.compile(r" loc\((#loc\d*)\)$")
 _PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)":(\d+)')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
 _KERNEL = re.compile(r'func\.func @"?([^\s"(]+)"?\((.*)')
-_DISPATCH = re.compile(r'stream\.cmd\.dispatch @[^\s:]+::@"?([^\s"\[(]+)')
 _BINDING = re.compile(r"(%\w+): !stream\.binding")
 _VIEW = re.compile(r"(%\w+) = (?:stream\.binding\.subspan|\w+\.dispatch\.tensor\.load) (%\w+)")
 # The operations that take an address from data, with the tensor that they index.
@@ -57,14 +54,14 @@ class Sources:
 
     def spell(self, source: str) -> str:
         """`file:line`, with the program's path where the compiler did not know it."""
-        return f"{self._program}{source[len(_STDIN) :]}" if source.startswith(_STDIN) else source
+        return f"{self._program}{source[len(STDIN) :]}" if source.startswith(STDIN) else source
 
     def _read(self, lines: Iterator[str]) -> None:
         kernel, bindings = _Kernel(), dict[str, int]()
         # An operation with a region has its location after the closing brace.
         pending: dict[int, tuple[str, _Kernel, int | None]] = {}
         for line in lines:
-            text, depth = line.strip(), dump.indent(line)
+            text, depth = line.strip(), indent(line)
             if alias := _ALIAS.match(text):
                 self._aliases[alias[1]] = alias[2]
             elif start := _KERNEL.match(text):
@@ -76,8 +73,8 @@ class Sources:
             elif indexing := _INDEXING.search(text):
                 tensor = indexing[indexing.lastindex or 0]
                 pending[depth] = ("indexing", kernel, bindings.get(tensor))
-            elif use := _DISPATCH.match(text):
-                pending[depth] = ("use", self._kernels.get(use[1], _Kernel()), None)
+            elif use := STREAM_DISPATCH.match(text):
+                pending[depth] = ("use", self._kernels.get(use[1].strip('"'), _Kernel()), None)
             if depth in pending and not text.startswith("^") and (at := _LOCATION.search(text)):
                 role, owner, binding = pending.pop(depth)
                 if role == "kernel":

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
-from ireeharness.results.finding import Finding, Frame, Kind, Site, Stack
+from ireeharness.results.finding import Details, Finding, Frame, Kind, Site, Stack
 from ireeharness.results.signature import signature
 
 # A runaway recursion prints thousands of frames, and the first hundred say all that they do.
@@ -42,7 +42,7 @@ class Draft:
     address: int | None = None
     thread: str | None = None
     traces: list[Trace] = field(default_factory=list)
-    details: dict[str, str | int | float] = field(default_factory=dict)
+    details: Details = field(default_factory=Details)
     interleaved: bool = False
 
     def faulting(self) -> list[Trace]:

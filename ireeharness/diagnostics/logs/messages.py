@@ -4,7 +4,8 @@ import re
 
 from ireeharness.diagnostics.logs.draft import Draft, Trace
 from ireeharness.diagnostics.logs.frame_lines import columns_frame, sanitizer_frame
-from ireeharness.results.finding import Kind, Site
+from ireeharness.diagnostics.status import CODES, IreeStatus
+from ireeharness.results.finding import Details, Kind, Site
 
 SHELL = "shell"
 """The tool of a notice that only names the signal, such as `Segmentation fault (core dumped)`."""
@@ -12,13 +13,7 @@ SHELL = "shell"
 # Between LLVM's banner and its frames come the arguments and a line for each running pass.
 _LLVM_PREAMBLE = 40
 
-_STATUS = re.compile(
-    r"(?:(?<![^\s:])([^\s:]+\.(?:c|cc|h|m)):\d+: |^|: )"
-    r"(CANCELLED|UNKNOWN|INVALID_ARGUMENT|DEADLINE_EXCEEDED"
-    r"|NOT_FOUND|ALREADY_EXISTS|PERMISSION_DENIED|RESOURCE_EXHAUSTED|FAILED_PRECONDITION|ABORTED"
-    r"|OUT_OF_RANGE|UNIMPLEMENTED|INTERNAL|UNAVAILABLE|DATA_LOSS|UNAUTHENTICATED|INCOMPATIBLE)"
-    r"(?:; (.*)|;?$)"
-)
+_STATUS = re.compile(rf"(?:(?<![^\s:])([^\s:]+\.(?:c|cc|h|m)):\d+: |^|: )({CODES})(?:; (.*)|;?$)")
 _MISMATCH = re.compile(r"\[FAILED\] (result\[\d+\]): ([^;]*)")
 _GLIBC_ASSERT = re.compile(
     r"(?<![^\s:])(?P<file>[^\s:]+):\d+: .*Assertion [`'](?P<test>.*)' failed"
@@ -69,14 +64,10 @@ def _status(line: int, text: str) -> Draft | None:
         return Draft(line, "IREE", "wrong-result", f"{match[1]}: {match[2]}", place=match[1])
     if not (";" in text or ".c" in text) or not (match := _STATUS.search(text)):
         return None
-    file, code, words = match[1], match[2], re.split(r"(?:^|; )while ", match[3] or "")[0]
-    exhausted = code == "RESOURCE_EXHAUSTED" and re.search(r"alloc|out of memory", words)
-    kind: Kind = "memory-limit" if exhausted else "error"
-    gist = re.sub(r"\b(?:0x\w+|\d+)", "N", words.partition(";")[0])
-    message = f"{code}; {words}".rstrip("; ")
-    return Draft(
-        line, "IREE", kind, message, code, gist or file, "runtime", details={"status": code}
-    )
+    status = IreeStatus(match[2], match[3] or "")
+    kind: Kind = "memory-limit" if status.is_out_of_memory else "error"
+    place, details = status.gist or match[1], Details(status=status.code)
+    return Draft(line, "IREE", kind, str(status), status.code, place, "runtime", details=details)
 
 
 def _abort(line: int, text: str) -> Draft | None:

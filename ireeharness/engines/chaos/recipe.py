@@ -8,9 +8,6 @@ import hashlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-POISON_FLAG = "--device_allocator=debug"
-"""IREE zeroes new tensors, which hides a read of one. With this, it fills them with 0xCD."""
-
 SPREAD, ONE_CPU, SCATTERED = 1, 2, 3
 REVERSED, SHUFFLED = 1, 2
 
@@ -50,11 +47,10 @@ class Device(NamedTuple):
     poisons_buffers: bool
 
 
-def recipe(seed: int, scope: Scope, flags: Sequence[str] = ()) -> Recipe:
-    """`flags` are those that the trial's device was opened with."""
+def recipe(seed: int, scope: Scope, poison_slabs: bool = False) -> Recipe:
     dice = _Dice(b"recipe", seed)
     order, poison = dice.roll((0, 0, REVERSED, SHUFFLED)), dice.roll((0, 0, 0, *_POISONS))
-    calm = Recipe(seed, order=order, poison=poison, poison_slabs=int(POISON_FLAG in flags))
+    calm = Recipe(seed, order=order, poison=poison, poison_slabs=int(poison_slabs))
     if scope == "serial":
         return calm
     line_up = dice.roll((0, 0, 0, 1, 1, 1, 1, 1, 1, 8))

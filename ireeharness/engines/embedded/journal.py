@@ -7,6 +7,7 @@ from typing import BinaryIO, Literal
 
 from ireeharness.engines.embedded import values
 from ireeharness.errors import CannotTest
+from ireeharness.results.finding import BETWEEN_CALLS, LOAD, START_UP, TEARDOWN
 from ireeharness.workload.values import NULL, Value
 
 VERSION = 1
@@ -17,7 +18,7 @@ Place = Literal["start-up", "load", "between calls", "teardown", "end"]
 
 @dataclass
 class Journal:
-    place: Place | int = "start-up"
+    place: Place | int = START_UP
     """Where the runner was when the journal ends. A number is a call."""
     results: dict[int, list[Value]] = field(default_factory=dict)
     """Of the calls that finished."""
@@ -34,7 +35,7 @@ def read(path: Path) -> Journal:
                 f"not version {VERSION} of {_HEAD.decode()}",
                 "Build the runner again with this version of ireeharness.",
             )
-        journal.place = "load"
+        journal.place = LOAD
         # A program that corrupts memory can garble what is written after that.
         with suppress(ValueError, OverflowError, MemoryError):
             while True:
@@ -51,9 +52,9 @@ def _read_record(file: BinaryIO, journal: Journal) -> None:
                 results.append(_result(words, file))
             journal.seconds[call] = float.fromhex(words[-1].decode())
             journal.results[call] = results
-            journal.place = "between calls"
+            journal.place = BETWEEN_CALLS
         case [b"teardown"]:
-            journal.place = "teardown"
+            journal.place = TEARDOWN
         case [b"end"]:
             journal.place = "end"
         case words:

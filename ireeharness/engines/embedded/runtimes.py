@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.results.lane import Sanitizer
-from ireeharness.toolchain import cmake, detect, flags, symbols
+from ireeharness.toolchain import binaries, cmake, detect, flags
 
 _CONFIG = "IREERuntimeConfig.cmake"
 _CONFIG_FOLDERS = (".", "lib*/cmake/IREE", "lib/*/cmake/IREE")
@@ -86,7 +86,7 @@ def _inspect(path: Path) -> UserRuntime:
 def _lone_tool(path: Path, tool: Path) -> UserRuntime:
     sanitizer = detect.flavour_of(tool)
     # Its help text survives stripping.
-    if not os.access(tool, os.X_OK) or not symbols.mentions(tool, b"expected_output"):
+    if not os.access(tool, os.X_OK) or not binaries.mentions(tool, b"expected_output"):
         raise UsageError(f"{tool} is not an executable {_TOOL}", _ACCEPTED)
     version = _source_version(tool.parent.parent) or "unknown"
     return UserRuntime(path, sanitizer, version, tool, None)

@@ -17,6 +17,7 @@ from ireeharness.results.lane import Lane
 from ireeharness.results.report import Checked, Span
 from ireeharness.results.signature import merge
 from ireeharness.toolchain import sanitizers
+from ireeharness.workload.spec import is_module
 
 _NOTES = {
     Seen.UNKNOWN_ABI: "Some kernels went unwatched: the probe knows only versions 5 and 6 of "
@@ -32,9 +33,11 @@ _NO_KERNELS = "No instrumented kernel ran, so none was checked."
 
 
 class Attachment:
+    """One for each child process. Its files go into `workdir`."""
+
     def __init__(self, plan: ProbePlan, lane: Lane, compiled_folder: Path, workdir: Path) -> None:
         self._planned, self._compiled_folder = plan, compiled_folder
-        self._program = lane.engine == "program"
+        self._program = plan.kernels == "unknown"  # the user's own executable
         self._raced: set[str | None] = set()
         record = workdir / "probe.record"
         self._record = Record(record)
@@ -97,7 +100,7 @@ class Attachment:
         if line := sources.line_of(dispatch, binding):
             return line
         own = next((k.source for k in self._record.kernels() if k.name == dispatch), None)
-        return sources.spell(own) if own and self._plan.program.suffix != ".vmfb" else own
+        return sources.spell(own) if own and not is_module(self._plan.program) else own
 
     def frame_at(self, address: int) -> Frame | None:
         """Names an address in a kernel, which lies in no file if it is an embedded ELF's."""
@@ -129,7 +132,7 @@ class Attachment:
             return replace(frame, source=self.source_of(other)) if other else frame
 
         stacks = tuple(replace(s, frames=tuple(map(placed, s.frames))) for s in finding.stacks)
-        details = dict(finding.details)
+        details = finding.details.copy()
         sources = _sources(self._compiled_folder, self._plan.program)
         if others := sources.other_lines(finding.dispatch):
             details["same_kernel_at"] = ", ".join(others)
@@ -150,11 +153,6 @@ class Attachment:
         seen = self._record.seen
         ran = Seen.ACCESSES in seen if self._watches else self.progress() > 0
         return ran and not seen & (Seen.UNKNOWN_ABI | Seen.OUT_OF_ROOM)
-
-
-def attach(plan: ProbePlan, lane: Lane, compiled_folder: Path, workdir: Path) -> Attachment:
-    """One for each child process. Its files go into `workdir`."""
-    return Attachment(plan, lane, compiled_folder, workdir)
 
 
 @functools.lru_cache(maxsize=8)

@@ -3,10 +3,9 @@
 from typing import Any
 
 from ireeharness.engines.probe.record import Fault, FaultKind, Party
-from ireeharness.results.finding import Finding, Frame, Kind, Stack
+from ireeharness.results.finding import Details, Finding, Frame, Kind, Stack
 from ireeharness.results.signature import signature
-
-Details = dict[str, str | int | float]
+from ireeharness.units import count
 
 
 def describe(fault: Fault) -> Finding:
@@ -27,11 +26,12 @@ def _stray(fault: Fault, common: dict[str, Any]) -> Finding:
     party = fault.first
     kind: Kind = "out-of-bounds" if fault.kind is FaultKind.OUT_OF_BOUNDS else "use-after-free"
     who = f"Workgroup {party.workgroup} of {_name(party)}"
-    did = f"{_verb(party)} {_bytes(fault.size)} at offset {party.offset} of binding {party.binding}"
+    size = count(fault.size, "byte")
+    did = f"{_verb(party)} {size} at offset {party.offset} of binding {party.binding}"
     details: Details = {"tool": "probe", "access": _access(party), "bytes": fault.size}
     details["binding_length"] = party.length
     if party.binding is None:
-        message = f"{who} {_verb(party)} {_bytes(fault.size)}, though it has no bindings"
+        message = f"{who} {_verb(party)} {size}, though it has no bindings"
     elif kind == "use-after-free":
         message = f"{who} {did}, which had been freed"
         if fault.size == 0:
@@ -40,7 +40,7 @@ def _stray(fault: Fault, common: dict[str, Any]) -> Finding:
         message = f"{who} {did}, which reaches past the memory allocated for it"
         details["binding_exceeds_allocation"] = 1
     else:
-        message = f"{who} {did}, which holds {_bytes(party.length)}"
+        message = f"{who} {did}, which holds {count(party.length, 'byte')}"
     if fault.remark and fault.second.binding is not None:
         message += f"; the access fell in binding {fault.second.binding}"
         details["fell_in_binding"] = fault.second.binding
@@ -60,7 +60,7 @@ def _stray(fault: Fault, common: dict[str, Any]) -> Finding:
 
 def _race(fault: Fault, common: dict[str, Any]) -> Finding:
     first, second = fault.first, fault.second
-    place = f"{_bytes(fault.size)} at offset {first.offset} of binding {first.binding}"
+    place = f"{count(fault.size, 'byte')} at offset {first.offset} of binding {first.binding}"
     details: Details = {"tool": "probe", "access": f"write-{_access(second)}", "bytes": fault.size}
     if fault.kind is FaultKind.WORKGROUP_RACE:
         details["between"] = "workgroups"
@@ -129,7 +129,7 @@ def _breach(fault: Fault, common: dict[str, Any]) -> Finding:
 
 def _stack(party: Party, size: int) -> Stack:
     frame = Frame(function=_name(party))
-    title = f"{_access(party)} of {_bytes(size)} by workgroup {party.workgroup}"
+    title = f"{_access(party)} of {count(size, 'byte')} by workgroup {party.workgroup}"
     return Stack(title=title, frames=(frame,), faulting=True)
 
 
@@ -143,7 +143,3 @@ def _verb(party: Party) -> str:
 
 def _access(party: Party) -> str:
     return "write" if party.writes else "read"
-
-
-def _bytes(count: int) -> str:
-    return f"{count} byte{'s' * (count != 1)}"

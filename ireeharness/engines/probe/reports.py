@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ireeharness.diagnostics.frames import dispatch_of, identity, site_of
-from ireeharness.diagnostics.logs import explain
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.engines.probe.record import Kernel
 from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.signature import signature
@@ -15,8 +15,8 @@ _KERNELS_FILE = "iree_dylib_"
 
 def read(log: str, kernels: Sequence[Kernel], own_program: bool) -> list[Finding]:
     """A leak counts only if it is IREE's, unless the child is the user's `own_program`."""
-    everything = explain.parse(log)
-    reports = [f for f in everything if str(f.details.get("tool")).endswith("Sanitizer")]
+    everything = parse(log)
+    reports = [f for f in everything if f.from_sanitizer]
     # A run that ends in an error does not tidy up.
     failed = len(reports) < len(everything)
     return [

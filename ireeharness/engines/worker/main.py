@@ -1,5 +1,6 @@
 """The worker's loop: takes requests, plays trials, reports results."""
 
+import ctypes
 import os
 import pickle
 import pkgutil
@@ -11,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ireeharness import _native
-from ireeharness.engines.chaos import hooks as chaos_hooks
+from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.probe import hooks as probe_hooks
 from ireeharness.engines.worker import protocol
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
@@ -25,7 +26,7 @@ class _Player:
     def __init__(self, plan: Plan, position: protocol.Position, connection: Connection) -> None:
         self._plan, self._position, self._send = plan, position, connection.send
         self._hooks = probe_hooks.load()
-        self._chaos = chaos_hooks.Hooks(plan.chaos) if plan.chaos else None
+        self._process = ctypes.CDLL(None)  # where native/chaos is, if the trials have recipes
         self._session: Session | None = None
         self._flags: tuple[str, ...] = ()
         self._has_context = False
@@ -40,12 +41,9 @@ class _Player:
     def serve(self, request: RunTrial | Repeat) -> TrialEnded:
         self._trials = 0
         try:
-            if request.flags != self._flags:
-                self._close_session()
-                self._flags = request.flags
             if isinstance(request, Repeat):
                 return self._repeat(request)
-            self._play(request.seed, self._send)
+            self._play(request.perturbation, self._send)
         except MemoryError as error:
             return TrialEnded(f"RESOURCE_EXHAUSTED; out of memory: {error}")
         except Exception as error:  # the bindings turn statuses into several built-in types
@@ -68,7 +66,7 @@ class _Player:
 
         try:
             for seed in request.seeds:
-                self._play(seed, hold, measure=False)
+                self._play(self._plan.chaos.at(seed), hold, measure=False)
                 if digest != request.digest or self._reported() != reported:
                     return TrialEnded()
                 held.clear()
@@ -86,11 +84,16 @@ class _Player:
         """Rises with each fault that the probe records, and as a sanitizer writes to the log."""
         return os.lseek(_STDERR, 0, os.SEEK_END) + (self._hooks.reported() if self._hooks else 0)
 
-    def _play(self, seed: int, report: Callable[[Finished], None], measure: bool = True) -> None:
+    def _play(
+        self, perturbation: Perturbation, report: Callable[[Finished], None], measure: bool = True
+    ) -> None:
+        if (flags := perturbation.flags) != self._flags:
+            self._close_session()
+            self._flags = flags
         if self._hooks:
-            self._hooks.begin_trial(seed)
-        if self._chaos:
-            self._chaos.begin_trial(seed, self._flags)
+            self._hooks.begin_trial(perturbation.seed)
+        if recipe := perturbation.recipe:
+            self._process.ireeharness_chaos_begin(recipe.spell().encode())
         session = self._fresh_session()
         kept: dict[int, list[Handle]] = {}
         learnt = False
@@ -127,8 +130,8 @@ class _Player:
                 kept = {i: h for i, h in kept.items() if self._last_use.get(i, 0) > index}
             del arguments, handles, results
         self._position.set(self._trials, protocol.BETWEEN)
-        if self._chaos:
-            self._chaos.end_trial()
+        if recipe:
+            self._process.ireeharness_chaos_end()
         if self._hooks:
             self._hooks.end_trial()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ireeharness.engines.chaos.recipe import Scope
+from ireeharness.engines.chaos.perturbation import Chaos, Perturbation
 from ireeharness.engines.worker.session import Setup
 from ireeharness.workload.binding import BoundCall
 from ireeharness.workload.values import Value
@@ -30,16 +30,14 @@ class Plan:
     stop_below: float | None
     stateless: bool
     """Whether one context can serve every trial."""
-    chaos: Scope | None = None
+    chaos: Chaos
 
 
 @dataclass(frozen=True)
 class RunTrial:
     """Asks for a `Finished` for each call, and then a `TrialEnded`."""
 
-    seed: int
-    flags: tuple[str, ...] = ()
-    """For the runtime, beside the plan's. Where they change, the device is opened anew."""
+    perturbation: Perturbation
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,6 @@ class Repeat:
     seeds: range
     digest: int
     seconds: float
-    flags: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

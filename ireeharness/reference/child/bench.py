@@ -1,8 +1,7 @@
 """Runs a job on XLA as it is and rewritten, and remembers the results in the cache."""
 
 import functools
-import os
-import threading
+import pkgutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,18 +17,19 @@ from ireeharness.reference.child.editor import Rewrite
 from ireeharness.reference.child.machine import Machine
 from ireeharness.reference.child.unit import Program
 from ireeharness.reference.exchange import Arrays, Job
+from ireeharness.workload.values import Array
 
 
 class Bench:
     def __init__(self, job: Job) -> None:
-        self._job = job
-        self._programs = [Program(path) for path in job.programs]
+        self.job = job
+        self.programs = [Program(path) for path in job.programs]
         self._key = job.key()
 
     @functools.cached_property
     def plain(self) -> dict[int, Arrays]:
         def build(folder: Path) -> None:
-            machine = Machine(self._job, self._programs, ())
+            machine = Machine(self.job, self.programs, ())
             results = machine.run()
             # A translation gives `choice` for each value that its source leaves undefined.
             if machine.translated and not _same(results, machine.run(choice=1)):
@@ -47,7 +47,7 @@ class Bench:
         """The results under each choice. There are none if the last rewrite changes nothing."""
 
         def build(folder: Path) -> None:
-            machine = Machine(self._job, self._programs, rewrites)
+            machine = Machine(self.job, self.programs, rewrites)
             count = choices if machine.is_changed(self.plain) else 0
             exchange.write(folder, [self._trimmed(machine.run(c)) for c in range(count)])
 
@@ -58,35 +58,35 @@ class Bench:
     def _trimmed(self, results: dict[int, Arrays]) -> dict[int, Arrays]:
         for call, arrays in results.items():
             for index, array in enumerate(arrays):
-                if array.size > exchange.LARGE_RESULT and (call, index) != self._job.focus:
+                if array.size > exchange.LARGE_RESULT and (call, index) != self.job.focus:
                     arrays[index] = np.empty(0)
         return results
 
 
 @contextmanager
-def opened(job: Job, seconds: float) -> Iterator[Bench]:
-    """Turns whatever MLIR or XLA refuses into `CannotTest`, and ends the process when overdue."""
-
-    def give_up() -> None:
-        os.write(2, f"XLA did not finish in {seconds:g} s\n".encode())
-        os._exit(1)
-
-    timer = threading.Timer(seconds, give_up)
-    timer.start()
+def opened(job: Job) -> Iterator[Bench]:
+    """Turns whatever MLIR or XLA refuses into `CannotTest`."""
     try:
         with ir.Context(), ir.Location.unknown(), jax.enable_x64(True):
             yield Bench(job)
     except (ir.MLIRError, jax.errors.JaxRuntimeError, ValueError, TypeError) as error:
         reason = " ".join(str(error).split())[:300]
         raise CannotTest(f"XLA cannot run {job.programs[-1].name}: {reason}") from error
-    finally:
-        timer.cancel()
 
 
-def results(request: str, folder: str, seconds: float) -> None:
-    """The child's side of `reference.xla.results`."""
-    with opened(exchange.read(Path(request)), seconds) as bench:
-        exchange.write(Path(folder), bench.plain)
+def serve(function: str, folder: str) -> None:
+    """The child's side of `XlaReference`: replaces the question in `folder` with its answer."""
+    job, *more = exchange.read(Path(folder))
+    with opened(job) as bench:
+        exchange.write(Path(folder), pkgutil.resolve_name(function)(bench, *more))
+
+
+def results(bench: Bench) -> dict[int, Arrays]:
+    return bench.plain
+
+
+def intermediates(bench: Bench) -> list[tuple[str, str | None, Array]]:
+    return Machine(bench.job, bench.programs, ()).trace()
 
 
 def _same(first: dict[int, Arrays], second: dict[int, Arrays]) -> bool:

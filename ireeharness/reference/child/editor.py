@@ -16,7 +16,7 @@ Op = Any
 Rewrite = Callable[["Editor"], None]
 
 _CONTROL_FLOW = ("stablehlo.while", "stablehlo.if", "stablehlo.case")
-_ALIASES = {"complex<f32>": "cf64", "complex<f64>": "cf128", "index": "i64"}
+_ALIASES = dtypes.OF_MLIR | {"index": "i64"}
 
 
 class Editor:

@@ -15,6 +15,7 @@ from ireeharness.reference.child.editor import Rewrite, dtype_of, is_tensor
 from ireeharness.reference.child.unit import Program, Unit
 from ireeharness.reference.exchange import Arrays, Job
 from ireeharness.workload.spec import Call
+from ireeharness.workload.values import Array
 
 _PARAMETER = re.compile(r'#\w+\.parameter\.named<(?:("(?:[^"\\]|\\.)*")::)?("(?:[^"\\]|\\.)*")')
 
@@ -35,6 +36,8 @@ class Machine:
         self._programs = programs
         self._rewrites = rewrites
         self._functions: dict[object, _Function] = {}
+        self._traced: int | None = None
+        self._latest: _Function
 
     @property
     def translated(self) -> bool:
@@ -53,8 +56,8 @@ class Machine:
     def run(self, choice: int = 0) -> dict[int, Arrays]:
         state: dict[tuple[str, str], Any] = {}
 
-        def invoke(_index: int, call: Call, inputs: Arrays) -> Arrays:
-            function = self._function(call.function, inputs)
+        def invoke(index: int, call: Call, inputs: Arrays) -> Arrays:
+            function = self._latest = self._function(call.function, inputs, index == self._traced)
             unit, program = function.unit, function.program
             if function.executable is None:
                 function.executable = backend.load(str(unit.editor.module))
@@ -75,17 +78,24 @@ class Machine:
 
         return exchange.play(self._job.calls, invoke, self._job.stop_below)
 
-    def _function(self, name: str, inputs: Arrays) -> _Function:
+    def trace(self) -> list[tuple[str, str | None, Array]]:
+        """The op, the source line and the value of each tensor that the last call computes."""
+        self._traced = len(self._job.calls) - 1
+        arrays, exposed = self.run()[self._traced], self._latest.unit.exposed
+        extra = arrays[len(arrays) - len(exposed) :]
+        return [(*origin, array) for origin, array in zip(exposed, extra, strict=True)]
+
+    def _function(self, name: str, inputs: Arrays, expose: bool = False) -> _Function:
         shapes = tuple(array.shape for array in inputs)
-        if (name, shapes) not in self._functions:
+        if (name, shapes, expose) not in self._functions:
             program, function = self._find(name)
-            unit = program.unit(function, shapes)
+            unit = program.unit(function, shapes, expose)
             for rewrite in self._rewrites:
                 unit.editor.changed = False
                 rewrite(unit.editor)
                 unit.editor.inline()
-            self._functions[name, shapes] = _Function(program, unit, unit.editor.changed)
-        return self._functions[name, shapes]
+            self._functions[name, shapes, expose] = _Function(program, unit, unit.editor.changed)
+        return self._functions[name, shapes, expose]
 
     def _find(self, name: str) -> tuple[Program, str]:
         main, name = self._programs[-1], name.removeprefix("@")

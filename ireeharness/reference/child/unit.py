@@ -1,5 +1,6 @@
 """Cuts one function out of an IREE input module, as a pure StableHLO function for XLA."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,11 +32,13 @@ class Unit:
     writes: list[str]
     translated: bool
     """Whether `foreign` had a part in it."""
+    exposed: list[tuple[str, str | None]]
+    """The op and the source line of each further result that was asked for."""
 
 
 class Program:
     def __init__(self, path: Path) -> None:
-        self._module = _parse(path)
+        self._path, self._module = path, _parse(path)
         inline(self._module)
         run_passes(self._module, "linalg-generalize-named-ops")
         top = [view.operation for view in self._module.body.operations]
@@ -45,7 +48,8 @@ class Program:
         self.globals = {_name(op): op for op in top if op.name == "util.global"}
         self.functions = [_name(op) for op in top if op.name in _FUNCTIONS and _is_public(op)]
 
-    def unit(self, function: str, shapes: Sequence[tuple[int, ...]]) -> Unit:
+    def unit(self, function: str, shapes: Sequence[tuple[int, ...]], expose: bool = False) -> Unit:
+        """With `expose`, it also returns every tensor that it computes outside any loop."""
         module = ir.Module.create()
         for view in self._module.body.operations:
             op = view.operation
@@ -55,6 +59,7 @@ class Program:
                 op.clone(ir.InsertionPoint(module.body))
         editor = Editor(module)
         _specialize(editor, function, shapes)
+        exposed = _expose(editor, self._path) if expose else []
         reads, writes = _thread_globals(editor)
         editor.body.add_argument(ir.Type.parse("tensor<i32>"), ir.Location.unknown())
         editor.update_signature()
@@ -63,7 +68,7 @@ class Program:
         results = (result.type for op in walk(editor.main) for result in op.results)
         if any(is_tensor(kind) and not kind.has_static_shape for kind in results):
             module = backend.with_static_shapes(module)
-        return Unit(Editor(module), reads, writes, translated)
+        return Unit(Editor(module), reads, writes, translated, exposed)
 
 
 def _parse(path: Path) -> Any:
@@ -116,6 +121,19 @@ def _specialize(editor: Editor, function: str, shapes: Sequence[tuple[int, ...]]
             raise CannotTest(f"@{function} takes a {kind}, and was given the shape {list(shape)}")
         if is_tensor(kind):
             argument.set_type(ir.RankedTensorType.get(list(shape), ir.Type.parse(element(kind))))
+
+
+def _expose(editor: Editor, program: Path) -> list[tuple[str, str | None]]:
+    ops = [view.operation for view in editor.body.operations]
+    tensors = [(op, result) for op in ops for result in op.results if is_tensor(result.type)]
+    _return(editor.body, [result for _, result in tensors])
+
+    def source(op: Any) -> str | None:
+        """Callees come before their callers. The parser calls the program itself `-`."""
+        place = re.search(r'"([^"]+)":(\d+)', str(op.location))
+        return f"{program if place[1] == '-' else place[1]}:{place[2]}" if place else None
+
+    return [(op.name, source(op)) for op, _ in tensors]
 
 
 def _thread_globals(editor: Editor) -> tuple[list[str], list[str]]:

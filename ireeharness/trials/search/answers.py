@@ -1,20 +1,10 @@
-"""What an oracle answers, and how many clean trials it takes to believe a pass.
+"""What an oracle answers about a point, and how sure a search must be of a pass."""
 
-A failure that was seen is a fact. A pass is only the absence of one, so it is where a search errs.
-"""
-
-import functools
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 
 from ireeharness.errors import UsageError
-
-PASS = "pass"
-CANNOT_TEST = "can't test"
-
-# A fault that came once in a million trials would otherwise ask for days of them.
-MOST_TRIALS = 1_000_000
+from ireeharness.results.report import CANNOT_TEST, PASS
 
 
 @dataclass(frozen=True)
@@ -76,24 +66,3 @@ class Record:
     def agrees(self, other: "Record") -> bool:
         """One fault can show in several ways, so a single failure in common is enough."""
         return self.outcome == other.outcome or bool(self.failures.keys() & other.failures.keys())
-
-
-def chance_of_missing(failures: int, trials: int, clean: int) -> float:
-    """The chance of `clean` passes in a row at a point like one that failed so often.
-
-    It is Fisher's exact test, so it needs no assumption about the rate.
-    """
-    return math.prod((trials - i) / (trials + clean - i) for i in range(failures))
-
-
-@functools.lru_cache(maxsize=4096)
-def trials_to_tell(failures: int, trials: int, risk: float) -> int:
-    """The fewest clean trials whose `chance_of_missing` is within `risk`."""
-    low, high = 0, MOST_TRIALS
-    while high - low > 1:
-        middle = (low + high) // 2
-        if chance_of_missing(failures, trials, middle) <= risk:
-            high = middle
-        else:
-            low = middle
-    return high

@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ireeharness.trials.search.answers import (
-    CANNOT_TEST,
+from ireeharness.results.report import CANNOT_TEST, PASS
+from ireeharness.trials.search.answers import Answer, Confidence, Record
+from ireeharness.trials.statistics import (
     MOST_TRIALS,
-    PASS,
-    Answer,
-    Confidence,
-    Record,
     chance_of_missing,
+    trials_to_clear,
     trials_to_tell,
 )
-from ireeharness.trials.statistics import trials_to_clear
 
 Oracle = Callable[[int, int], Answer]
 """Given a point and a number of trials."""

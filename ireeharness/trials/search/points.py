@@ -10,19 +10,14 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.progress import activity
 from ireeharness.results.finding import Kind
 from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Sample
+from ireeharness.results.report import CANNOT_TEST, COMPILE_ERROR, PASS, LaneResult, Sample
 from ireeharness.results.wording import percent
-from ireeharness.trials import growth
-from ireeharness.trials.baseline import has_expected
-from ireeharness.trials.lane import Outcome
 from ireeharness.trials.sameness import Marker, Names
-from ireeharness.trials.sample import sample
-from ireeharness.trials.search.answers import CANNOT_TEST, PASS, Answer, Confidence, Record
+from ireeharness.trials.search.answers import Answer, Confidence, Record
 from ireeharness.trials.search.edges import Search
 from ireeharness.trials.statistics import rate_below
+from ireeharness.trials.tracker import look_for
 from ireeharness.workload.spec import Workload
-
-COMPILE_ERROR = "compile error"
 
 # Where trials are this quick, a pass gets more than the search asked for. They cost less than the
 # point's compilation, and show a failure that is rarer here than elsewhere.
@@ -45,29 +40,6 @@ class SearchOptions:
     seed: int = 0
 
 
-def run_trials(
-    workload: Workload,
-    lane: Lane,
-    limits: Limits,
-    *,
-    trials: int,
-    seconds: float,
-    seed: int,
-    kind: Kind | None = None,
-    fail_fast: bool = True,
-) -> Outcome:
-    """`kind` is the failure that is sought."""
-    if kind == "memory-growth" and lane.sanitizer == "plain":
-        outcome = growth.attempt_measured(workload, lane, limits, seed)
-    else:
-        outcome = sample(
-            workload, lane, limits, trials=trials, seconds=seconds, seed=seed, fail_fast=fail_fast
-        )
-    if outcome.interrupted:
-        raise KeyboardInterrupt
-    return outcome
-
-
 def _is_quick(result: LaneResult) -> bool:
     """Where the engine cannot time single calls, compilation and start-up count too."""
     if result.step_seconds:
@@ -75,7 +47,7 @@ def _is_quick(result: LaneResult) -> bool:
     return result.seconds <= 20 * _QUICK_SECONDS
 
 
-class Prober:
+class PointTester:
     """`setup` gives a point's workload and lane, and `name` what a report calls that point."""
 
     def __init__(
@@ -94,6 +66,7 @@ class Prober:
         self._details: dict[int, str] = {}
         self._passes: dict[int, LaneResult] = {}
         self._checks_results = False
+        self._excuses: list[str] = []
         self.results: dict[int, LaneResult] = {}
         self.misuse: dict[int, UsageError] = {}
         """A size or a release may not suit the workload. If none does, the user is told."""
@@ -113,8 +86,8 @@ class Prober:
 
     def _answer(self, point: int, trials: int) -> Answer:
         workload, lane = self._setup(point)
-        self._checks_results |= has_expected(workload)
-        trials = max(trials, 1 if has_expected(workload) else _VOTERS)
+        self._checks_results |= workload.has_expected
+        trials = max(trials, 1 if workload.has_expected else _VOTERS)
         result = self._run(workload, lane, trials, self._options.patience)
         made = result.trials
         if self._options.kind == "memory-growth":
@@ -136,13 +109,11 @@ class Prober:
 
     def _run(self, workload: Workload, lane: Lane, trials: int, seconds: float) -> LaneResult:
         seed, kind = self._next_seed, self._options.kind
-        outcome = run_trials(
-            workload, lane, self._limits, trials=trials, seconds=seconds, seed=seed, kind=kind
-        )
-        self._next_seed += outcome.result.trials
-        if outcome.result.status == "skip":
-            raise outcome.refusal or CannotTest(outcome.result.reason or "It did not finish")
-        return outcome.result
+        how = {"trials": trials, "seconds": seconds, "fail_fast": True}
+        run = look_for(kind, workload, lane, self._limits, seed=seed, **how).or_raise()
+        self._next_seed += run.result.trials
+        self._excuses = self._excuses or run.excuses
+        return run.result
 
     def samples(self, search: Search) -> list[Sample]:
         return [
@@ -170,11 +141,11 @@ class Prober:
         ]
 
     def notes(self, search: Search) -> list[str]:
-        """How far the passes can be trusted."""
+        """How far the passes can be trusted, and the first difference that was no fault."""
         records = search.records.values()
         clean = [record.trials for record in records if record.outcome == PASS]
         failed = any(r.outcome not in (PASS, CANNOT_TEST, COMPILE_ERROR) for r in records)
-        notes = [
+        notes = self._excuses + [
             f"{self._name(point)} counts as a pass, though it failed once in {record.trials:,} "
             f"trials, in a way that no other point did: {self._details[point]}"
             for point, record in sorted(search.records.items())

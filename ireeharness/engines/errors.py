@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from ireeharness.diagnostics import ending
+from ireeharness.diagnostics.status import CODES, IreeStatus
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.machine import usable_memory
@@ -12,13 +13,7 @@ from ireeharness.results.signature import signature
 
 Phase = Literal["open", "load", "call"]
 
-_LENGTH = 600
-
-_STATUS = re.compile(
-    r"\b(CANCELLED|UNKNOWN|INVALID_ARGUMENT|DEADLINE_EXCEEDED|NOT_FOUND|ALREADY_EXISTS|ABORTED"
-    r"|PERMISSION_DENIED|RESOURCE_EXHAUSTED|FAILED_PRECONDITION|OUT_OF_RANGE|UNIMPLEMENTED|INTERNAL"
-    r"|UNAVAILABLE|DATA_LOSS|UNAUTHENTICATED|INCOMPATIBLE)\b;? ?(.*)"
-)
+_STATUS = re.compile(rf"\b({CODES})\b;? ?(.*)")
 _BAD_FLAG = re.compile(r"flag '[^']*' not recognized|[Ff]lag.*(?:pars|invalid)|FLAGS ERROR")
 _BAD_INPUT = re.compile(r"hal\.buffer(?:_view)?\.assert|input list and function mismatch")
 _BAD_PARAMETERS = re.compile(
@@ -33,23 +28,21 @@ _MISFIT = re.compile(
     r"|does not support|none of the executable|compiled with .*[Ss]anitizer|runtime version"
     r"|HAL device .* not found|ELF machine"
 )
-_NO_MEMORY = re.compile(r"alloc|out of memory|mmap", re.IGNORECASE)
 
 
 def has_status(text: str) -> bool:
     return bool(_STATUS.search(text) or _BAD_FLAG.search(text))
 
 
-def judge(text: str, phase: Phase, setting: Setting) -> Finding:
+def to_finding(text: str, phase: Phase, setting: Setting) -> Finding:
     """The finding for an error's text. Raises if it is not IREE's fault."""
     match = _STATUS.search(text)
-    code, words = (match[1], match[2]) if match else ("", text.strip().partition("\n")[0])
-    words = re.split(r"; (?:while|stack:) ", words)[0].rstrip("; ")[:_LENGTH]
-    summary = "; ".join(filter(None, (code, words)))
+    status = IreeStatus(*match.groups() if match else ("", text.strip().partition("\n")[0]))
+    code, words, summary = status.code, status.words, str(status)
     lane = setting.lane
     if _BAD_FLAG.search(text):
         raise UsageError(f"The runtime refuses a flag: {summary}", "Check --run-flag.")
-    if code == "RESOURCE_EXHAUSTED" and _NO_MEMORY.search(words):
+    if status.is_out_of_memory:
         return _out_of_memory(summary, words, setting)
     if phase == "open":
         raise CannotTest(
@@ -63,7 +56,7 @@ def judge(text: str, phase: Phase, setting: Setting) -> Finding:
             f"The parameters do not fit the module: {words}",
             "Check each --parameters SCOPE=FILE: the scope, and that the file is the right one.",
         )
-    prebuilt = setting.workload.program.suffix == ".vmfb"
+    prebuilt = setting.workload.is_prebuilt
     if phase == "load" and _MISFIT.search(text):
         raise CannotTest(
             f"This runtime cannot load the module: {summary}",
@@ -78,11 +71,10 @@ def judge(text: str, phase: Phase, setting: Setting) -> Finding:
             f"The module is damaged, or from another release: {words}",
             "Compile it again, or name its release with --iree.",
         )
-    gist = re.sub(r"\b(?:0x\w+|\d+)", "N", words.partition(";")[0])
     return Finding(
         kind="error",
         message=summary,
-        signature=signature("error", code, gist),
+        signature=signature("error", code, status.gist),
         site="runtime",
         details={"status": code},
     )

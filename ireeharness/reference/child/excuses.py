@@ -1,18 +1,15 @@
 """Tries to account for each element in which a result differs from XLA's."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ireeharness.reference import exchange, tensors
-from ireeharness.reference.benign import AGREES
+from ireeharness.reference import tensors
 from ireeharness.reference.child import bench, openings, precision
 from ireeharness.reference.child.editor import Rewrite
-from ireeharness.reference.demotion import demoted_types
-from ireeharness.results.lane import Lane
 from ireeharness.workload.compare import tolerance_of
+from ireeharness.workload.spec import Excuse
 from ireeharness.workload.values import Array, Value
 
 _NOISY_RUNS = 8
@@ -23,17 +20,19 @@ _ORDER_MARGIN = 2
 _DEMOTIONS = {"f64": precision.demoted_f64, "i64": precision.demoted_i64}
 
 
-def explain(request: str, call: int, result: int, seconds: float) -> str | None:
-    """The child's side of `reference.benign.explain`."""
-    job, actual, lane = exchange.read(Path(request))
-    with bench.opened(job, seconds) as experiments, np.errstate(all="ignore"):
-        plain = experiments.plain.get(call, [])
-        if result >= len(plain) or plain[result].shape != actual.array.shape:
-            return None
-        return _Judge(experiments, call, result, actual).verdict(lane)
+def find(
+    experiments: bench.Bench, call: int, result: int, actual: Value, demoted: Sequence[str]
+) -> Excuse | None:
+    plain = experiments.plain.get(call, [])
+    if result >= len(plain) or plain[result].shape != actual.array.shape:
+        return None
+    with np.errstate(all="ignore"):
+        return _Account(experiments, call, result, actual).settle(demoted)
 
 
-class _Judge:
+class _Account:
+    """The elements that still need an excuse, and the excuses that the others have got."""
+
     def __init__(self, experiments: bench.Bench, call: int, result: int, actual: Value) -> None:
         self._bench, self._call, self._result = experiments, call, result
         self._base: list[Rewrite] = []
@@ -47,19 +46,18 @@ class _Judge:
         self._open = ~self._close(self._actual, self._plain)
         self._notes: list[str] = []
 
-    def verdict(self, lane: Lane) -> str | None:
+    def settle(self, narrowed: Sequence[str]) -> Excuse | None:
         if not self._open.any():
-            return AGREES
-        self._demotion(lane)
+            return Excuse("It agrees with XLA's result.", agrees=True)
+        self._demotion(narrowed)
         for experiment in (self._openings, self._denormals, self._rounding):
             if self._open.any():
                 experiment()
-        return None if self._open.any() else " ".join(self._notes)
+        return None if self._open.any() else Excuse(" ".join(self._notes))
 
-    def _demotion(self, lane: Lane) -> None:
+    def _demotion(self, narrowed: Sequence[str]) -> None:
         for name, rewrite in _DEMOTIONS.items():
-            demoted = self._outcomes(rewrite)
-            if demoted and name in demoted_types(lane):
+            if name in narrowed and (demoted := self._outcomes(rewrite)):
                 self._base.append(rewrite)
                 moved = ~self._close(demoted[0], self._plain)
                 self._plain = demoted[0]

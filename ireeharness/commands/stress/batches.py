@@ -18,7 +18,7 @@ _FIRST_BATCH = 8
 _GROWTH = 4
 
 
-class Dealer:
+class BatchScheduler:
     """`tally` and `seconds` are good at any moment, also after an exception."""
 
     def __init__(
@@ -54,7 +54,8 @@ class Dealer:
                         self._size = max(self._size, part.trials * _GROWTH)
                     elif part.trials:
                         self._size = part.trials * 2
-                show(self.tally)
+                if self.tally.trials:
+                    show(self.tally)
         finally:
             parts = pool.stop(list(self._running))
             self.seconds = time.monotonic() - began

@@ -1,0 +1,61 @@
+"""MLIR's text, as far as every release prints it alike: names, blocks, lists and tensor types."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+STDIN = "<stdin>"
+"""What the compiler calls the program. It reads it there, so that no path gets into a module."""
+
+SYMBOL = r'(?:"[^"]*"|[\w$.-]+)'
+VALUE = r"%[\w$.-]+(?:#\d+)?"
+STREAM_DISPATCH = re.compile(rf"stream\.cmd\.dispatch @{SYMBOL}::@({SYMBOL})(\[[^\]]*\])?")
+"""The kernel and the workload."""
+
+_TENSOR = re.compile(r"tensor<((?:(?:\d+|\?)x)*)(\w+(?:<\w+>)?)")
+_OPENING, _CLOSING = "<([{", ">)]}"
+
+
+class Truncated(Exception):
+    """A brace is never closed."""
+
+
+class TensorType(NamedTuple):
+    dimensions: list[str]
+    """Each a number or `?`."""
+    element: str
+
+
+def tensor_types(text: str) -> Iterator[TensorType]:
+    for dimensions, element in dict.fromkeys(_TENSOR.findall(text)):
+        yield TensorType(dimensions.split("x")[:-1], element)
+
+
+def indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def opens(line: str) -> bool:
+    return line.rstrip().endswith("{")
+
+
+def body(opening: str, lines: Iterator[str]) -> Iterator[str]:
+    """The lines up to the brace that closes `opening`, which is consumed."""
+    depth = indent(opening)
+    for line in lines:
+        if indent(line) == depth and line.lstrip().startswith("}"):
+            return
+        yield line
+    raise Truncated
+
+
+def split(text: str) -> list[str]:
+    """At the commas that no bracket encloses."""
+    items, depth, start = [], 0, 0
+    for index, letter in enumerate(text):
+        arrow = text[index - 1 : index + 1] == "->"
+        depth += (letter in _OPENING) - (letter in _CLOSING and not arrow)
+        if letter == "," and not depth:
+            items.append(text[start:index].strip())
+            start = index + 1
+    return [*items, text[start:].strip()] if text.strip() else []

@@ -1,0 +1,13 @@
+"""A `.toml` file, which lists its own calls."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ireeharness.reference.xla import XlaReference
+from ireeharness.workload import toml_file
+from ireeharness.workload.options import WorkloadOptions
+from ireeharness.workload.spec import Workload
+
+
+def load(source: str, options: WorkloadOptions) -> Workload:
+    return replace(toml_file.load(Path(source).expanduser(), options), reference=XlaReference())

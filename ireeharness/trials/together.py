@@ -1,0 +1,54 @@
+"""Runs one trial of each of many lanes, side by side."""
+
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from ireeharness.compiler.probe_plan import FlavourMismatch
+from ireeharness.host import machine
+from ireeharness.host.stopping import CancellableThreads
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
+from ireeharness.trials.summary import blank_result
+from ireeharness.workload.spec import Workload
+
+# A lane's memory over the plain lane's: shadow memory, red zones and quarantine.
+_MEMORY_FACTOR = {"plain": 1, "asan": 3, "tsan": 7}
+_COMPILER_MEMORY = 1 << 30
+
+
+def run_together(
+    workload: Workload, lanes: Sequence[Lane], limits: Limits, seed: int = 0
+) -> list[LaneRun]:
+    """As many at once as the cores and the memory allow. Ctrl-C keeps what was finished."""
+
+    def run_one(lane: Lane) -> LaneRun:
+        try:
+            return run_lane(workload, lane, limits, seed=seed, keep_partial=True)
+        except FlavourMismatch as error:  # a prebuilt module may suit the other lanes
+            return LaneRun(blank_result(lane, str(error)))
+
+    runs = {0: run_one(lanes[0])}  # alone, to learn what a lane needs
+    unit = (runs[0].result.peak_memory or 0) / _MEMORY_FACTOR[lanes[0].sanitizer]
+    needs = [max(unit * _MEMORY_FACTOR[lane.sanitizer], _COMPILER_MEMORY) for lane in lanes]
+    waiting = [] if runs[0].interrupted else list(range(1, len(lanes)))
+    free, threads = machine.usable_memory(), CancellableThreads(machine.cores())
+    running: dict[Future[LaneRun], int] = {}
+    try:
+        while waiting or running:
+            taken = sum(needs[index] for index in running.values())
+            fits = [i for i in waiting if not running or taken + needs[i] <= free]
+            if fits and len(running) < machine.cores():
+                waiting.remove(fits[0])
+                running[threads.submit(run_one, lanes[fits[0]])] = fits[0]
+                continue
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                runs[running.pop(future)] = future.result()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        threads.cancel()
+    runs |= {index: future.result() for future, index in running.items()}
+    return [
+        runs.get(index) or LaneRun(blank_result(lane, INTERRUPTED), interrupted=True)
+        for index, lane in enumerate(lanes)
+    ]

@@ -1,0 +1,107 @@
+import os
+import subprocess
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from ireeharness.engines.base import Trial
+from ireeharness.engines.chaos.perturbation import Perturbation
+from ireeharness.engines.select import prepare
+from ireeharness.frontends.load import load
+from ireeharness.host import releases
+from ireeharness.results.lane import Lane, Limits
+from ireeharness.trials import judge
+from ireeharness.trials.baseline import held_to
+from ireeharness.trials.lane import run_lane
+from ireeharness.workload.options import WorkloadOptions
+from ireeharness.workload.spec import Call
+from ireeharness.workload.values import parse_all
+from tests.conftest import CASES
+
+LEGAL = [CASES / "float-to-int-overflow.mlir", "--input=4xf32=1,3e9,-3e9,nan", "--against=xla"]
+# The first result is legal, though it is not XLA's. The second is wrong for an index of 4.
+LEGAL_AND_WRONG = """\
+func.func @main(%x: tensor<f32>, %i: tensor<1x1xi32>) -> (tensor<i32>, tensor<1xf32>) {
+  %cut = stablehlo.convert %x : (tensor<f32>) -> tensor<i32>
+  %table = stablehlo.constant dense<[1.5, 2.5, 3.5, 4.5]> : tensor<4xf32>
+  %row = "stablehlo.gather"(%table, %i) {dimension_numbers = #stablehlo.gather<
+      collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>,
+      slice_sizes = array<i64: 1>} : (tensor<4xf32>, tensor<1x1xi32>) -> tensor<1xf32>
+  return %cut, %row : tensor<i32>, tensor<1xf32>
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def setting():
+    options = WorkloadOptions(inputs=["f32=1e9", "f32=1.5"], steps=2)
+    return prepare(load(CASES / "f64-demoted.mlir", options), Lane(), Limits())
+
+
+def first_fault(setting, actual, due):
+    """The result that is at fault, where no reference is asked."""
+    ours, theirs = (Trial(Perturbation(), {0: parse_all(texts)}) for texts in (actual, due))
+    fault = judge.against_lane(setting, ours, theirs, "another", ask=False).fault
+    return fault and fault.details["output"]
+
+
+@pytest.mark.parametrize(
+    ("actual", "due", "fault"),
+    [
+        (["3xf32=1000,0.01,2000"], ["3xf32=1000,0,2000"], None),
+        (["3xf32=-1e9,500,7"], ["3xf32=-1e9,1,2"], 0),
+        (["3xf32=1000,nan,2000"], ["3xf32=1000,0,2000"], 0),
+        (["i32=1000001"], ["i32=1000000"], 0),
+        (["f32=1000.5"] * 6 + ["f32=7"], ["f32=1000"] * 7, 6),  # many benign ones hide nothing
+        (["bf16=1.05", "f32=1.05"], ["bf16=1", "f32=1"], 1),  # each type has its own tolerance
+    ],
+)
+def test_only_an_error_of_rounding_size_is_excused(setting, actual, due, fault):
+    assert first_fault(setting, actual, due) == fault
+
+
+def test_the_users_own_expectation_stays_and_has_no_excuse(setting):
+    call = Call("main", expected=tuple(parse_all(["f32=1000", "(ignored)"])))
+    held = judge.expecting(
+        replace(setting.workload, calls=(call,)), {0: parse_all(["f32=0"] * 2)}, "X"
+    )
+    assert held.calls[0].expected_from == ("", "X")
+    setting, trial = (
+        replace(setting, workload=held),
+        Trial(Perturbation(), {0: parse_all(["f32=1000.5"] * 2)}),
+    )
+    assert [f.details["output"] for f in judge.against_user(setting, trial)] == [0]
+    assert judge.against_computed(setting, trial, ask=False).fault.details["output"] == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--iree-input-demote-f64-to-f32=false",)])
+def test_demotion_is_no_excuse_where_the_workload_turns_it_off(setting, flags):
+    demoted = run_lane(setting.workload, Lane(), Limits())
+    workload = replace(setting.workload, compile_flags=flags)
+    demoted.hold_to(held_to(workload, "xla", Lane(), Limits()))
+    assert demoted.result.status == ("fail" if flags else "pass")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["bisect", "--from=3.14.0", "--to=3.14.0"], ["sweep", "--param=steps=1,2"], ["shrink"]],
+    ids=lambda command: command[0],
+)
+def test_a_legal_result_is_a_note_in_every_search(cli, command):
+    ran = cli(*command, *LEGAL)
+    assert (ran.status, "which is no fault" in ran.stdout) == (0, True), ran.text
+
+
+@pytest.mark.parametrize("index", [3, 4])
+def test_a_bundle_carries_the_difference_between_legal_and_wrong(cli, tmp_path, index):
+    (tmp_path / "p.mlir").write_text(LEGAL_AND_WRONG)
+    inputs = ["--input=f32=3e9", f"--input=1x1xi32={index}"]
+    made = cli("bundle", "p.mlir", *inputs, "--against=xla", "-o", "b.zip")
+    again = cli("replay", "b.zip", "--yes", "--trials=3")
+    zipfile.ZipFile(tmp_path / "b.zip").extractall(tmp_path)
+    tools = [str(releases.get().tool(name).parent) for name in ("iree-compile", "iree-run-module")]
+    env = {"PATH": ":".join([*tools, os.defpath]), "TRIALS": "1", "STOCK_ONLY": "1"}
+    script = subprocess.run(["sh", tmp_path / "b/repro.sh"], env=env, capture_output=True)
+    assert [made.status, again.status, script.returncode] == [int(index == 4)] * 3, made.text
+    assert [f["details"]["output"] for f in again.lane["findings"]] == ([1] if index == 4 else [])
