@@ -19,10 +19,9 @@ from ireeharness.engines.embedded.session import Session as EmbeddedSession
 from ireeharness.engines.worker.session import Session, Setup
 from ireeharness.engines.worker.wheel import WheelSession
 from ireeharness.host import cache, releases
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Call, Value, Workload
 from ireeharness.workload.binding import BoundCall, bind
-from ireeharness.workload.spec import Call, Workload
-from ireeharness.workload.values import Value
 
 TARGET = 1.0
 CALLS = 500

@@ -16,10 +16,10 @@ from ireeharness.models.gpt2 import checkpoint, hub, program
 
 from ireeharness.export.interpreter import Interpreter
 from ireeharness.frontends import builtins
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
+from ireeharness.workload import Value
 from ireeharness.workload.spec import BuiltinOptions
-from ireeharness.workload.values import Value
 
 TARGET_RATIO = 1.25
 TARGET_BYTES = 3e9

@@ -19,7 +19,7 @@ from itertools import pairwise
 
 from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
 

@@ -14,8 +14,9 @@ from contextlib import ExitStack
 from ireeharness.engines.base import Runner
 from ireeharness.engines.select import open_lane
 from ireeharness.frontends import builtins
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import BuiltinOptions, Workload
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
+from ireeharness.workload.spec import BuiltinOptions
 
 TARGETS = {"recorder": 1.05, "asan": 10.0, "tsan": 30.0}
 

@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 from ireeharness.frontends.load import load
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.trials.statistics import interval
 from ireeharness.workload.options import WorkloadOptions

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.workload.options import WorkloadOptions
 
 TARGET = 50

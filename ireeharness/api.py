@@ -19,9 +19,7 @@ from ireeharness.commands.triage.triage import triage
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.frontends.load import load
 from ireeharness.reports.json import read as read_report
-from ireeharness.results.finding import Fault, Finding
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Report
+from ireeharness.results import Fault, Finding, Lane, Limits, Report
 from ireeharness.trials.case import Case
 from ireeharness.trials.search.points import SearchOptions
 from ireeharness.workload.options import WorkloadOptions

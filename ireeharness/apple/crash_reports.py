@@ -9,11 +9,9 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.diagnostics.dump import Dump
 from ireeharness.diagnostics.frames import is_null
-from ireeharness.results.finding import Stack
+from ireeharness.results import Stack
 
 _TIME = "%Y-%m-%d %H:%M:%S.%f %z"
 _STACK_ABOVE_GUARD = re.compile(
@@ -52,7 +50,7 @@ def as_dump(text: str, *, hung: bool) -> Dump | None:
     found = findings[0]
     stacks = found.stacks
     if hung:
-        stacks = tuple(msgspec.structs.replace(stack, faulting=False) for stack in stacks)
+        stacks = tuple(stack.replace(faulting=False) for stack in stacks)
     overflow = None
     if found.address and (region := _STACK_ABOVE_GUARD.search(text.replace("\\n", " "))):
         start, end = int(region[1], 16), int(region[2], 16)

@@ -12,7 +12,7 @@ from ireeharness.apple.macho import Image
 from ireeharness.apple.platforms import PLATFORMS, Destination, Platform
 from ireeharness.errors import HarnessError, UsageError
 from ireeharness.host import child
-from ireeharness.results.lane import SANITIZERS, Sanitizer
+from ireeharness.results import SANITIZERS, Sanitizer
 
 # Stands in for an SDK's. It only tells the linker which library to name in the load command.
 _LIBSYSTEM_STUB = """\

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 
 Arch = Literal["arm64", "x86_64"]
 

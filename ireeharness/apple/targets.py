@@ -10,7 +10,7 @@ from ireeharness.apple.platforms import IOS, MACOS, SIMULATOR, Platform
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.host.python import module_command
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain.flags import for_kernels
 
 

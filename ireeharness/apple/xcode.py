@@ -11,7 +11,7 @@ from typing import Self
 from ireeharness.apple.platforms import Platform
 from ireeharness.errors import UsageError
 from ireeharness.host import child, releases
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 
 # xcrun's first use after an update of Xcode rebuilds its cache, which takes tens of seconds.
 _XCRUN_SECONDS = 120

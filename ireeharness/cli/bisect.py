@@ -1,13 +1,11 @@
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
 from ireeharness.cli import searching
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import finish
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
 
 
 @workload_command("bisect")
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--every", is_flag=True, help="Test every release of the range.")
 @searching.search_options
 def command(
-    request: "Request",
+    request: Request,
     first: str | None,
     last: str | None,
     only: Literal["compiler", "runtime"] | None,
@@ -34,14 +32,13 @@ def command(
     Where both ends agree, it tests the releases between until one differs. Each release that it
     tests is installed into the cache, and takes about 300 MB.
     """
-    from msgspec.structs import replace
 
     from ireeharness.commands.bisect import between, bisect
 
     between(first, last)  # a wrong range is told before a model is exported
     report = bisect(
         request.workload(brief=True),
-        replace(request.lane, chaos=chaos),
+        request.lane.replace(chaos=chaos),
         request.limits,
         first=first,
         last=last,

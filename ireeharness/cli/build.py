@@ -1,16 +1,13 @@
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli import status
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import JSON_LISTING, listing_files, require_writable
+from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
 
 _PATH = click.Path(path_type=Path)
 
@@ -24,7 +21,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--output", "-o", type=_PATH, metavar="FILE", help="Copy the module here.")
 @JSON_LISTING
 def command(
-    request: "Request",
+    request: Request,
     project: Path | None,
     build_dir: Path | None,
     cmake_flags: tuple[str, ...],

@@ -1,14 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import finish, require_writable
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
 
 
 @workload_command("bundle")
@@ -23,7 +20,7 @@ if TYPE_CHECKING:
 @searching.against
 @searching.chaos
 def command(
-    request: "Request",
+    request: Request,
     output: Path | None,
     report: Path | None,
     with_weights: bool,

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_type_hints
 
 import click
+import msgspec
 
+from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.results import Lane, Limits, Report
 
 if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
-    from ireeharness.results.report import Report
     from ireeharness.trials.case import Case
 
 report_option = click.option(
@@ -26,12 +27,10 @@ _WHOLE = ("run",)
 _READS_STATE = ("matrix",)
 
 
-def case_of(request: "Request", report_file: Path | None, chaos: bool) -> "Case":
+def case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
     """A report may also stand in place of the workload, which it then names."""
-    import msgspec
 
     from ireeharness.reports import json
-    from ireeharness.results.lane import Lane
     from ireeharness.trials.case import Case
 
     if request.source.endswith(".json") and request.options.arguments is None:
@@ -40,7 +39,7 @@ def case_of(request: "Request", report_file: Path | None, chaos: bool) -> "Case"
     elif report_file:
         report = json.read(report_file)
     else:
-        lane = msgspec.structs.replace(request.lane, chaos=chaos)
+        lane = request.lane.replace(chaos=chaos)
         return Case(request.workload(brief=True), lane, request.limits, request.seed)
     brief, read_state = report.command not in _WHOLE, report.command in _READS_STATE
     workload = request.workload(brief=brief, read_state=read_state)
@@ -56,14 +55,12 @@ def case_of(request: "Request", report_file: Path | None, chaos: bool) -> "Case"
     chosen |= (
         {"driver": request.lane.driver, "backend": given["backend"]} if request.drivers else {}
     )
-    lane = msgspec.structs.replace(case.lane, **chosen, **{"chaos": True} if chaos else {})
+    lane = case.lane.replace(**chosen, **{"chaos": True} if chaos else {})
     return replace(case, lane=lane)
 
 
-def _as_in(report: "Report", request: "Request") -> "Request":
-    import msgspec
+def _as_in(report: Report, request: Request) -> Request:
 
-    from ireeharness.results.lane import Limits
     from ireeharness.workload.options import WorkloadOptions
 
     origin = report.origin
@@ -89,5 +86,5 @@ def fresh_name(case: "Case", ending: str) -> Path:
     stem = re.sub(r"\.(?:mlir|mlirbc|vmfb|toml|py)\b", "", case.workload.name)
     stem = re.sub(r"[^\w-]+", "-", stem, flags=re.ASCII).strip("-")[:64] or "workload"
     base, dot, suffix = ending.partition(".")
-    names = (Path(f"{stem}-{base}{f'-{n}' * (n > 1)}{dot}{suffix}") for n in count(1))
+    names = (Path(f"{stem}-{base}{f'-{n}' if n > 1 else ''}{dot}{suffix}") for n in count(1))
     return next(name for name in names if not name.exists())

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from ireeharness.cli.output import JSON_LISTING, finish, listing_files, progress_shown
+from ireeharness.cli.request import sort_runtimes
 
 
 @click.command("doctor")
@@ -11,7 +12,6 @@ from ireeharness.cli.output import JSON_LISTING, finish, listing_files, progress
 @JSON_LISTING
 def command(runtimes: tuple[str, ...], iree: str | None, listing: Path | None) -> int:
     """Tries every lane on a small program, and says how to get those that cannot run here."""
-    from ireeharness.cli.request import sort_runtimes
     from ireeharness.commands.doctor import doctor
 
     files = listing_files(listing)

@@ -1,16 +1,13 @@
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli import status
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import JSON_LISTING, listing_files, require_writable
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
 
 
 @workload_command("export", reports=False)
@@ -23,7 +20,7 @@ if TYPE_CHECKING:
     help="The folder to write to; WORKLOAD-export by default.",
 )
 @JSON_LISTING
-def command(request: "Request", output: Path | None, listing: Path | None) -> int:
+def command(request: Request, output: Path | None, listing: Path | None) -> int:
     """Writes a workload's MLIR, module and parameters, and the stock command that runs them."""
     from ireeharness.commands.export import export
     from ireeharness.frontends import builtins

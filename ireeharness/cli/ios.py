@@ -1,15 +1,12 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli import status
 from ireeharness.cli.options import COUNT, DURATION, workload_command
 from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
 
 
 @workload_command("ios")
@@ -25,7 +22,7 @@ if TYPE_CHECKING:
 )
 @click.option("--dry-run", is_flag=True, help="Only print the commands.")
 def command(
-    request: "Request",
+    request: Request,
     simulator: str | None,
     ios_version: str | None,
     trials: int,

@@ -9,7 +9,7 @@ import click
 
 from ireeharness.cli import status
 from ireeharness.errors import HarnessError, UsageError
-from ireeharness.results.finding import Fault
+from ireeharness.results import Fault
 
 # Each is the module of that name, which is imported only when it is run.
 _COMMANDS = {

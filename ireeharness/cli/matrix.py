@@ -1,20 +1,16 @@
-from typing import TYPE_CHECKING
-
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import finish
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
+from ireeharness.results import CPU_DRIVERS, SANITIZERS
 
 
 @workload_command("matrix")
-def command(request: "Request") -> int:
+def command(request: Request) -> int:
     """Runs local-sync, local-task and vmvx under plain, asan and tsan, and compares them.
 
     Repeat --driver and --sanitizer, or list them with commas, for a part of that grid.
     """
     from ireeharness.commands.matrix import matrix
-    from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS
 
     report = matrix(
         request.workload(brief=True, read_state=True),

@@ -11,6 +11,7 @@ import click
 from ireeharness import units
 from ireeharness.cli import pasted
 from ireeharness.cli.output import ReportFiles, progress_shown
+from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 
 _PROGRAM = "ireeharness.program"
@@ -149,7 +150,6 @@ class WorkloadCommand(click.Command):
         return super().parse_args(ctx, pasted.translate(args, {n for p in valued for n in p.opts}))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from ireeharness.cli.request import Request
 
         values = ctx.params
         files = take_report_files(values) if "Reports" in self._sections else ReportFiles({})

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import click
 
@@ -16,9 +16,8 @@ from ireeharness import progress
 from ireeharness.cli import status
 from ireeharness.errors import UsageError
 from ireeharness.host import atomic
-
-if TYPE_CHECKING:
-    from ireeharness.results.report import Origin, Report
+from ireeharness.results import Report
+from ireeharness.results.report import SCHEMA, Origin
 
 _STDOUT = Path("-")
 
@@ -27,7 +26,7 @@ _STDOUT = Path("-")
 class ReportFiles:
     paths: dict[str, Path]
     """By the name of the module in `reports` that renders it."""
-    origin: "Origin | None" = None
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         for name, path in self.paths.items():
@@ -59,7 +58,6 @@ class ReportFiles:
 
     def write_listing(self, document: dict[str, object]) -> None:
         """The `--json` of a command whose result is files rather than findings."""
-        from ireeharness.results.report import SCHEMA
 
         if "json" in self.paths:
             text = json.dumps({"schema": SCHEMA, **document}, indent=2, default=str)
@@ -91,7 +89,7 @@ def write_file(path: Path, text: str) -> None:
         partial.write_bytes(data)
 
 
-def finish(report: "Report", files: ReportFiles) -> int:
+def finish(report: Report, files: ReportFiles) -> int:
     """Returns the exit status."""
     from ireeharness.reports import terminal
 

@@ -1,4 +1,3 @@
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,8 @@ import click
 from ireeharness.cli import status
 from ireeharness.cli.options import COUNT, DURATION, SIZE, report_options, take_report_files
 from ireeharness.cli.output import finish, progress_shown
-from ireeharness.errors import UsageError
+from ireeharness.cli.request import parse_launcher, parse_release
+from ireeharness.results import Limits
 
 
 @click.command("replay", params=[*report_options()])
@@ -37,7 +37,6 @@ def command(bundle: Path, yes: bool, check: bool, max_size: int, **values: Any) 
     terminal to ask at, it needs --yes.
     """
     from ireeharness.commands.replay import inspect, replay
-    from ireeharness.results.lane import Limits
 
     files = take_report_files(values)
 
@@ -67,16 +66,12 @@ def command(bundle: Path, yes: bool, check: bool, max_size: int, **values: Any) 
 
 
 def _changes(values: dict[str, Any]) -> dict[str, object]:
-    from ireeharness.host import releases
 
     changes: dict[str, object] = {}
     if values["iree"]:
-        changes |= {"iree": releases.get(values["iree"]).version, "iree_runtime": None}
+        changes |= {"iree": parse_release(values["iree"]), "iree_runtime": None}
     if values["runtime"]:
         changes |= {"runtime": str(Path(values["runtime"]).expanduser()), "engine": None}
     if values["launcher"]:
-        try:
-            changes["launcher"] = tuple(shlex.split(values["launcher"]))
-        except ValueError as error:
-            raise UsageError(f"Cannot read --launcher: {error}", "Check its quotes.") from error
+        changes["launcher"] = parse_launcher(values["launcher"])
     return changes

@@ -3,19 +3,16 @@
 import shlex
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
-
-import msgspec
+from typing import TYPE_CHECKING, Any, Self
 
 from ireeharness.cli.output import ReportFiles
 from ireeharness.errors import UsageError
-from ireeharness.frontends import load
-from ireeharness.host import releases
-from ireeharness.results.lane import SANITIZERS, Lane, Limits, Sanitizer
+from ireeharness.results import SANITIZERS, Lane, Limits, Sanitizer
 from ireeharness.results.report import Origin
-from ireeharness.workload import files
-from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Workload
+
+if TYPE_CHECKING:
+    from ireeharness.workload import Workload
+    from ireeharness.workload.options import WorkloadOptions
 
 _SANITIZER_NAMES: dict[str, Sanitizer] = {name: name for name in SANITIZERS}
 _SANITIZER_NAMES |= {"none": "plain", "address": "asan", "thread": "tsan"}
@@ -25,7 +22,7 @@ _MAX_TEXT_BYTES = 16 << 20
 @dataclass(frozen=True)
 class Request:
     source: str
-    options: WorkloadOptions
+    options: "WorkloadOptions"
     base: Lane
     """Without a driver, a sanitizer or a runtime, of which several may have been named."""
     drivers: tuple[str, ...]
@@ -38,8 +35,10 @@ class Request:
     def seed(self) -> int:
         return self.options.seed
 
-    def workload(self, **changes: Any) -> Workload:
+    def workload(self, **changes: Any) -> "Workload":
         """`changes` are fields of `WorkloadOptions`."""
+        from ireeharness.frontends import load
+
         return load.load(self.source, replace(self.options, **changes))
 
     @property
@@ -51,8 +50,7 @@ class Request:
             raise UsageError("This command takes one --driver", "`matrix` compares several.")
         named = self.sanitizers or (tuple(self.runtimes) if len(self.runtimes) == 1 else ())
         sanitizer = flags.single(named)
-        return msgspec.structs.replace(
-            self.base,
+        return self.base.replace(
             driver=self.drivers[0] if self.drivers else self.base.driver,
             sanitizer=sanitizer,
             # One of another flavour is refused later, with the reason, and is never ignored.
@@ -62,6 +60,9 @@ class Request:
     @classmethod
     def parse(cls, values: dict[str, Any], program: list[str] | None, to: ReportFiles) -> Self:
         """`program` is what came after `--`."""
+        from ireeharness.frontends import load
+        from ireeharness.workload.options import WorkloadOptions
+
         modules = list(values["modules"])
         source = values["source"]
         if program is not None:
@@ -109,6 +110,8 @@ def _sanitizer(name: str) -> Sanitizer:
 
 
 def _text(text: str | None, file: Path | None) -> str | None:
+    from ireeharness.workload import files
+
     if file is None:
         return text
     if text is not None:
@@ -125,20 +128,29 @@ def _params(texts: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
-def _lane(values: dict[str, Any]) -> Lane:
+def parse_launcher(text: str | None) -> tuple[str, ...]:
     try:
-        launcher = tuple(shlex.split(values["launcher"] or ""))
+        return tuple(shlex.split(text or ""))
     except ValueError as error:
         raise UsageError(f"Cannot read --launcher: {error}", "Check its quotes.") from error
+
+
+def parse_release(text: str | None) -> str | None:
+    from ireeharness.host import releases
+
+    return text and releases.get(text).version
+
+
+def _lane(values: dict[str, Any]) -> Lane:
     for name in ("compile_flags", "run_flags"):
         if bad := [flag for flag in values[name] if not flag.startswith("-")]:
             option = f"--{name[:-1].replace('_', '-')}"
             raise UsageError(f"{bad[0]!r} is not a flag", f"Write {option}=--name=value.")
     return Lane(
         **{name: values[name] for name in ("backend", "workers", "engine", "target")},
-        iree=values["iree"] and releases.get(values["iree"]).version,
-        iree_runtime=values["iree_runtime"] and releases.get(values["iree_runtime"]).version,
-        launcher=launcher,
+        iree=parse_release(values["iree"]),
+        iree_runtime=parse_release(values["iree_runtime"]),
+        launcher=parse_launcher(values["launcher"]),
         compile_flags=values["compile_flags"],
         run_flags=values["run_flags"],
         probe=not values["no_probe"],

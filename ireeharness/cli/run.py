@@ -1,13 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import finish, require_writable
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
 
 
 @workload_command("run")
@@ -19,7 +16,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output", "outputs", multiple=True, metavar="@FILE", help="Where to write each result."
 )
-def command(request: "Request", save: Path | None, outputs: tuple[str, ...]) -> int:
+def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> int:
     """Runs a workload once, in one lane. A crash, a hang or a wrong result becomes a finding."""
     from ireeharness.commands.run import run
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import click
 
 from ireeharness.cli.options import DURATION
-from ireeharness.results.finding import Kind
+from ireeharness.cli.request import Request
+from ireeharness.results import Kind
 
 if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
     from ireeharness.trials.search.points import SearchOptions
 
 Function = TypeVar("Function", bound=Callable[..., int])
@@ -60,7 +60,7 @@ def search_options(function: Function) -> Function:
     return function
 
 
-def take(request: "Request", values: dict[str, Any]) -> "SearchOptions":
+def take(request: Request, values: dict[str, Any]) -> "SearchOptions":
     from ireeharness.trials.search.answers import Confidence
     from ireeharness.trials.search.points import SearchOptions
 

@@ -1,15 +1,12 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import DURATION, workload_command
 from ireeharness.cli.output import finish, require_writable
-from ireeharness.results.finding import Kind
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
+from ireeharness.results import Kind
 
 
 @workload_command("shrink")
@@ -25,7 +22,7 @@ if TYPE_CHECKING:
 @searching.against
 @searching.chaos
 def command(
-    request: "Request",
+    request: Request,
     output: Path | None,
     report: Path | None,
     budget: float,

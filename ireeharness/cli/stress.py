@@ -1,15 +1,13 @@
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ireeharness.cli.options import COUNT, DURATION, WorkloadCommand, report_options
 from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
 
 _TYPED = "ireeharness.typed"
 
@@ -75,7 +73,7 @@ def _workload_and_lane(typed: list[str]) -> list[str]:
 )
 @click.option("--resume", is_flag=True, help="Continue the campaign from its journal.")
 def command(
-    request: "Request",
+    request: Request,
     trials: int | None,
     duration: float | None,
     fail_fast: bool,

@@ -1,34 +1,31 @@
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ireeharness.cli import searching
 from ireeharness.cli.options import workload_command
 from ireeharness.cli.output import finish
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
+from ireeharness.cli.request import Request
 
 
 @workload_command("sweep")
 @click.option("--grid", is_flag=True, help="Test every value of the range, rather than search it.")
 @searching.search_options
-def command(request: "Request", grid: bool, chaos: bool, **shared: Any) -> int:
+def command(request: Request, grid: bool, chaos: bool, **shared: Any) -> int:
     """Finds the size, step count or shape at which a failure starts.
 
     Give --param n=LOW..HIGH[:STEP], and write ${n} in an input, a flag or the program; `steps`,
     `workers` and a built-in's parameters need no ${}. Lists, as in --param rate=0.1,0.01, or
     several ranges make a grid, of which every point is tested.
     """
-    import msgspec
 
     from ireeharness.commands.sweep.sweep import sweep
 
     report = sweep(
         request.source,
         replace(request.options, brief=True),
-        msgspec.structs.replace(request.lane, chaos=chaos),
+        request.lane.replace(chaos=chaos),
         request.limits,
         grid=grid,
         options=searching.take(request, shared),

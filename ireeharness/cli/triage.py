@@ -1,18 +1,14 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from ireeharness.cli.options import DURATION, workload_command
 from ireeharness.cli.output import finish
+from ireeharness.cli.request import Request
 from ireeharness.errors import CannotTest
-
-if TYPE_CHECKING:
-    from ireeharness.cli.request import Request
 
 
 @workload_command("triage")
 @click.option("--budget", type=DURATION, help="The most time to take; 10 minutes by default.")
-def command(request: "Request", budget: float | None) -> int:
+def command(request: Request, budget: float | None) -> int:
     """Says which layer is at fault: kernel, scheduler, runtime, compiler, vmvx or input.
 
     Name the lane in which you saw the fault. Each experiment is chosen from the results so far.

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
-
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.engines.select import resolve
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import COMPILE_ERROR, Bisection, Report, Transition
+from ireeharness.results import Lane, Limits, Report
+from ireeharness.results.report import COMPILE_ERROR, Bisection, Transition
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.search.answers import Answer
 from ireeharness.trials.search.edges import Search, spread
 from ireeharness.trials.search.points import PointTester, SearchOptions
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 Part = Literal["compiler", "runtime"]
 
@@ -150,9 +148,9 @@ def _is_unreadable(workload: Workload, lane: Lane, limits: Limits) -> bool:
 
 def _moved(lane: Lane, version: str, only: Part | None) -> Lane:
     if only == "runtime":
-        return msgspec.structs.replace(lane, iree_runtime=version)
+        return lane.replace(iree_runtime=version)
     held = _held_runtime(lane) if only == "compiler" and not lane.runtime else None
-    return msgspec.structs.replace(lane, iree=version, iree_runtime=held)
+    return lane.replace(iree=version, iree_runtime=held)
 
 
 def _held_runtime(lane: Lane) -> str:

@@ -10,11 +10,11 @@ from ireeharness.engines import own_runtime
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.toolchain.build import flavour
 from ireeharness.toolchain.flags import for_kernels
 from ireeharness.toolchain.project import build_project
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 Products = dict[str, Path]
 """Each file, by what it is for."""

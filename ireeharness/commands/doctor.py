@@ -4,17 +4,13 @@ import shutil
 from collections.abc import Mapping
 from importlib.util import find_spec
 
-from msgspec.structs import replace
-
 from ireeharness.apple import xcode
 from ireeharness.engines.devices import CONTROL_DRIVERS
 from ireeharness.host import cache, machine, releases
-from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Limits, Sanitizer
-from ireeharness.results.report import Report
+from ireeharness.results import CPU_DRIVERS, SANITIZERS, Lane, Limits, Report, Sanitizer
 from ireeharness.trials.together import run_together
 from ireeharness.units import count, format_size
-from ireeharness.workload import values
-from ireeharness.workload.spec import Call, Workload
+from ireeharness.workload import Call, Workload, values
 
 _PROGRAM = b"""\
 func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
@@ -38,11 +34,11 @@ def doctor(runtimes: Mapping[Sanitizer, str] | None = None, iree: str | None = N
     workload = Workload("a small program", cache.store("program", "add.mlir", _PROGRAM), (call,))
     base = Lane(iree=iree)
     lanes = [
-        replace(base, driver=driver, sanitizer=sanitizer, runtime=runtimes.get(sanitizer))
+        base.replace(driver=driver, sanitizer=sanitizer, runtime=runtimes.get(sanitizer))
         for driver in CPU_DRIVERS
         for sanitizer in SANITIZERS
     ]
-    lanes += [replace(base, driver=driver) for driver in CONTROL_DRIVERS]
+    lanes += [base.replace(driver=driver) for driver in CONTROL_DRIVERS]
     runs = run_together(workload, lanes, Limits())
     return Report(
         command="doctor",

@@ -3,11 +3,9 @@
 import json
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.errors import UsageError
-from ireeharness.results.report import Report
+from ireeharness.results import Report
 from ireeharness.results.signature import merge
 
 
@@ -21,7 +19,7 @@ def explain(*logs: Path | str | bytes) -> Report:
         if not found:
             notes.append(_nothing_in(name, data))
         names.append(name)
-        findings += [msgspec.structs.replace(finding, log=name) for finding in found]
+        findings += [finding.replace(log=name) for finding in found]
     return Report(
         command="explain", workload=", ".join(names), findings=merge(findings), notes=notes
     )

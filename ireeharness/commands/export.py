@@ -11,9 +11,10 @@ from ireeharness.engines.kinds import TOOL
 from ireeharness.engines.select import resolve
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 from ireeharness.workload.binding import bind, placeholder
-from ireeharness.workload.spec import Workload, is_module
+from ireeharness.workload.spec import is_module
 
 
 @dataclass(frozen=True)

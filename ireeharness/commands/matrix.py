@@ -4,19 +4,24 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-import msgspec
-
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Limits, Sanitizer
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results import (
+    CPU_DRIVERS,
+    SANITIZERS,
+    Finding,
+    Lane,
+    LaneResult,
+    Limits,
+    Report,
+    Sanitizer,
+)
 from ireeharness.trials import judge
 from ireeharness.trials.judge import Judgement
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.summary import fail
 from ireeharness.trials.together import run_together
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 
 def matrix(
@@ -34,7 +39,7 @@ def matrix(
     if workload.is_executable:
         drivers, sanitizers = [base.driver], [base.sanitizer]  # both are built into the program
     lanes = [
-        msgspec.structs.replace(base, driver=d, sanitizer=s, runtime=runtimes.get(s))
+        base.replace(driver=d, sanitizer=s, runtime=runtimes.get(s))
         for s, d in product(dict.fromkeys(sanitizers), dict.fromkeys(drivers))
     ]
     runs = run_together(workload, lanes, limits or Limits(), seed)

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import replace
 
 from ireeharness.commands.stress import journal as journals
 from ireeharness.commands.stress.journal import Progress
 from ireeharness.commands.stress.summary import Summary, report_of
 from ireeharness.errors import UsageError
 from ireeharness.reports import json as json_reports
-from ireeharness.results.report import Report
+from ireeharness.results import Report
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.seeds import Overlap
 from ireeharness.trials.summary import blank_result
@@ -52,7 +51,7 @@ def merge(paths: Sequence[Path]) -> Report:
     )
     run.count()
     seconds = max(part.seconds for _, part in parts)  # they ran side by side
-    report = report_of("merge", replace(campaign, shard=(1, 1)), run, seconds)
+    report = report_of("merge", campaign.replace(shard=(1, 1)), run, seconds)
     report.notes += _lacking(parts)
     return report
 
@@ -65,7 +64,8 @@ def _lacking(parts: list[tuple[Path, Progress]]) -> list[str]:
         first = range(1, min(shards, len(present) + _NAMED_SHARDS) + 1)
         names = [f"{i}/{shards}" for i in first if (i, shards) not in present]
         if absent:
-            notes.append(f"Shards left out: {', '.join(names)}{', ...' * (absent > len(names))}")
+            more = ", ..." if absent > len(names) else ""
+            notes.append(f"Shards left out: {', '.join(names)}{more}")
     return notes
 
 
@@ -90,4 +90,4 @@ def _read(path: Path) -> Progress:
             "See that shard's own report.",
         )
     example = report.lanes[0] if tally.trials else None
-    return Progress(summary.campaign, replace(tally, example=example), summary.seconds)
+    return Progress(summary.campaign, tally.replace(example=example), summary.seconds)

@@ -4,23 +4,20 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.commands.bundle import archive
 from ireeharness.commands.bundle.contents import Contents
 from ireeharness.commands.bundle.manifest import Manifest
-from ireeharness.commands.bundle.naming import renamed
 from ireeharness.errors import UsageError
 from ireeharness.host import cache
 from ireeharness.host.machine import usable_memory
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Replayed, Report
+from ireeharness.results import Lane, LaneResult, Limits, Report
+from ireeharness.results.report import Replayed
 from ireeharness.results.wording import printable
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.statistics import trials_to_tell
 from ireeharness.trials.tracker import look_for
 from ireeharness.units import count, format_size
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 Consent = Callable[[Sequence[str]], bool]
 """Given all that would be installed and executed, one thing a line, says whether it may be."""
@@ -56,7 +53,7 @@ def replay(
     with cache.scratch() as folder:
         contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
         manifest = contents.manifest
-        lane = msgspec.structs.replace(manifest.settings.lane(), **(changes or {}))
+        lane = manifest.settings.lane().replace(**(changes or {}))
         if not consent(list(map(printable, contents.actions(lane)))):
             raise UsageError(
                 f"{path} was not run, as that needs your consent",
@@ -80,7 +77,7 @@ def replay(
         except UsageError as error:  # it may quote the bundle
             cause, next_step = (printable(t.replace(f"{folder}/", "")) for t in error.args)
             raise UsageError(cause, next_step) from error
-    result.findings = renamed(result.findings, f"{folder}/", "")
+    result.findings = [finding.with_source_paths(f"{folder}/", "") for finding in result.findings]
     same = [
         f for f in result.findings if expected and across_releases(f) == across_releases(expected)
     ]
@@ -115,7 +112,7 @@ def _weights(manifest: Manifest, workload: Workload) -> list[str]:
         if not given:
             raise UsageError(
                 f"The bundle leaves out {weights.name} ({format_size(weights.size)})",
-                f"Get it, and pass --parameters {f'{weights.scope}=' * bool(weights.scope)}FILE.",
+                f"Get it, and pass --parameters {weights.scope and f'{weights.scope}='}FILE.",
             )
         if weights.sha256 not in map(cache.digest, given):
             notes.append(

@@ -3,12 +3,9 @@
 import shlex
 from dataclasses import replace
 
-import msgspec
-
 from ireeharness.compiler.flags import override
-from ireeharness.results.finding import Kind
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Kind, Lane, Limits
+from ireeharness.workload import Workload
 
 
 def lane_options(lane: Lane, limits: Limits) -> list[str]:
@@ -29,7 +26,7 @@ def lane_options(lane: Lane, limits: Limits) -> list[str]:
         "memory-limit": limits.memory,
     }
     options = [f"--{name}={value}" for name, value in given.items() if value is not None]
-    return options + ["--no-probe"] * (not lane.probe)
+    return options if lane.probe else [*options, "--no-probe"]
 
 
 def rerun(
@@ -41,13 +38,8 @@ def rerun(
     elif always_fails and not lane.chaos:
         words = ["run", file]
     else:
-        words = [
-            "stress",
-            file,
-            "--fail-fast",
-            f"--seed={seed}",
-            *["--no-chaos"] * (not lane.chaos),
-        ]
+        words = ["stress", file, "--fail-fast", f"--seed={seed}"]
+        words += [] if lane.chaos else ["--no-chaos"]
     return shlex.join(["ireeharness", *words, *lane_options(lane, limits)])
 
 
@@ -58,4 +50,4 @@ def with_flags_in_workload(workload: Workload, lane: Lane) -> tuple[Workload, La
         compile_flags=tuple(override(workload.compile_flags, lane.compile_flags)),
         run_flags=tuple(override(workload.run_flags, lane.run_flags)),
     )
-    return workload, msgspec.structs.replace(lane, compile_flags=(), run_flags=())
+    return workload, lane.replace(compile_flags=(), run_flags=())

@@ -5,13 +5,11 @@ from pathlib import Path
 
 from ireeharness.engines.base import Trial
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Report
+from ireeharness.results import Lane, Limits, Report
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.names import name_frames
 from ireeharness.trials.summary import loss_of
-from ireeharness.workload import values
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload, values
 
 
 def run(

@@ -17,10 +17,10 @@ from ireeharness.compiler.probe_plan import ProbePlan, plan
 from ireeharness.compiler.tools import Compiler, compiler_of
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.toolchain import flags as sanitizer_flags
-from ireeharness.workload import vmfb
-from ireeharness.workload.spec import Workload, is_module
+from ireeharness.workload import Workload, vmfb
+from ireeharness.workload.spec import is_module
 
 _MODULE = "module.vmfb"
 _STATISTICS = "statistics.json"

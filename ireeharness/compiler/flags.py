@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ireeharness.compiler.tools import Ability, compiler_of
 from ireeharness.host import child
-from ireeharness.results.lane import Lane
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane
+from ireeharness.workload import Workload
 
 BACKEND_FLAGS = ("iree-hal-target-backends", "iree-hal-local-target-device-backends")
 _NAMES_A_CPU = {f"iree-llvmcpu-target-{part}" for part in ("cpu", "cpu-features", "triple")}

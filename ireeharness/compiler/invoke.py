@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.tools import Compiler
 from ireeharness.diagnostics import dump, ending
@@ -19,8 +17,8 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, sentinel
 from ireeharness.host.child import Child, Ended, run, supervise
 from ireeharness.host.watchdog import Watchdog
-from ireeharness.results.finding import COMPILE, Fault, Finding
-from ireeharness.results.lane import Limits
+from ireeharness.results import Fault, Finding, Limits
+from ireeharness.results.finding import COMPILE
 
 # GPT-2's 2 MB of MLIR compiles in under a minute, and a program of a few lines in a second or two.
 # These allow ten times that and more.
@@ -115,9 +113,9 @@ def _fault(ended: Ended, stacks: dump.Dump | None, watchdog: Watchdog) -> Findin
             r"LLVM ERROR: .*|Assertion .* failed|UNREACHABLE.*", ended.output
         ):
             message = f"{finding.message}: {last_words[0][:_DIAGNOSTIC_LENGTH]}"
-            finding = msgspec.structs.replace(finding, message=message)
+            finding = finding.replace(message=message)
     log = str(cache.store("log", "iree-compile.log", ended.output.encode()))
-    return msgspec.structs.replace(finding, site="compiler", step=COMPILE, log=log)
+    return finding.replace(site="compiler", step=COMPILE, log=log)
 
 
 def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | UsageError:

@@ -12,11 +12,10 @@ from ireeharness.compiler.ir import dump
 from ireeharness.compiler.tools import Ability, Compiler, compiler_of
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane, Sanitizer
-from ireeharness.results.report import Checked
+from ireeharness.results import Checked, Lane, Sanitizer
 from ireeharness.toolchain import binaries, detect, sanitizers
 from ireeharness.toolchain.flags import for_kernels
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 Kernels = Literal["none", "plain", "probed", "stock", "unknown"]
 """`probed` kernels call the probe at every access. `stock` ones were sanitized by someone else.

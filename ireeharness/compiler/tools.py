@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ireeharness.host import cache, child, releases
-from ireeharness.results.lane import Lane
+from ireeharness.results import Lane
 
 
 class Ability(enum.Enum):
@@ -52,7 +52,7 @@ class Compiler(ABC):
         files = [program, *sorted(program.parent.glob("libIREECompiler*"))]
         stamps = [(s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)]
         name, label = cache.key(str(program), stamps), f"Reading iree-compile {self.name}"
-        return str(cache.remember("compiler", name, label, lambda: cache.key(files)))
+        return cache.remember("compiler", name, label, lambda: cache.key(files))
 
     def demoted_types(self, flags: Sequence[str]) -> list[str]:
         """The 64-bit types that it narrows under these flags. It is asked, as releases differ."""
@@ -68,7 +68,7 @@ class Compiler(ABC):
             return [name for name in _WIDE_TYPES if f"tensor<3x{name[0]}32>" in ended.output]
 
         label = f"Asking iree-compile {self.name} what it demotes"
-        return list(cache.remember("compiler", cache.key(self.fingerprint, flags), label, ask))
+        return cache.remember("compiler", cache.key(self.fingerprint, flags), label, ask)
 
 
 class ReleasedCompiler(Compiler):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ireeharness.diagnostics.symbols import symbolize
-from ireeharness.results.finding import Frame, Stack
+from ireeharness.results import Frame, Stack
 
 _NUMBER = "([0-9a-f]+)"
 _SIGNAL = re.compile(rf"signal {_NUMBER} {_NUMBER} {_NUMBER}")

@@ -4,7 +4,7 @@ from ireeharness.diagnostics.dump import Dump
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
 from ireeharness.host.child import Ended, describe_exit
 from ireeharness.host.watchdog import IDLE_SECONDS, Watchdog
-from ireeharness.results.finding import Details, Finding, Kind, Site
+from ireeharness.results import Details, Finding, Kind, Site
 from ireeharness.results.signature import signature
 from ireeharness.units import format_size
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ireeharness.results.finding import Frame, Site
+from ireeharness.results import Frame, Site
 
 # Enough to tell two faults in one helper apart, and few enough that the same fault, reached from
 # two callers further out, stays one.

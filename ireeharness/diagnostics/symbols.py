@@ -7,10 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.diagnostics import symbol_tables
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 
 
 def symbolize(frames: Iterable[Frame]) -> tuple[Frame, ...]:
@@ -21,7 +19,7 @@ def symbolize(frames: Iterable[Frame]) -> tuple[Frame, ...]:
         if table and frame.offset is not None:
             # Every frame but the first is a return address, which lies just after its call.
             name = table.function_at(frame.offset - (depth > 0))
-            frame = msgspec.structs.replace(frame, function=_demangle(name) if name else None)
+            frame = frame.replace(function=_demangle(name) if name else None)
         named.append(frame)
     return tuple(named)
 

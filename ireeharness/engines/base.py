@@ -6,17 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import msgspec
-
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.engines.chaos.lanes import chaos_for
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import Checked, Span
+from ireeharness.results import Checked, Finding, Span
 from ireeharness.results.signature import merge
-from ireeharness.workload.values import Value
+from ireeharness.workload import Value
 
 
 @dataclass
@@ -98,12 +95,6 @@ class Runner(ABC):
 
     def _labelled(self, trial: Trial) -> Trial:
         program = str(self.setting.workload.program)
-        trial.findings = [
-            msgspec.structs.replace(
-                finding,
-                seed=trial.seed,
-                source=finding.source and finding.source.replace(STDIN, program),
-            )
-            for finding in merge(trial.findings)
-        ]
+        found = (finding.with_source_paths(STDIN, program) for finding in merge(trial.findings))
+        trial.findings = [finding.replace(seed=trial.seed) for finding in found]
         return trial

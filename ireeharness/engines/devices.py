@@ -5,7 +5,7 @@ import functools
 
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import child, releases
-from ireeharness.results.lane import CPU_DRIVERS, Lane
+from ireeharness.results import CPU_DRIVERS, Lane
 
 CONTROL_DRIVERS = {
     "cuda": "an NVIDIA GPU and its driver",

@@ -8,7 +8,7 @@ from ireeharness.diagnostics.status import CODES, IreeStatus
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.machine import usable_memory
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.results.signature import signature
 
 Phase = Literal["open", "load", "call"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ireeharness.results.lane import EngineName
+from ireeharness.results import EngineName
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,16 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import msgspec
-
 from ireeharness import locations
+from ireeharness.apple import spawned
 from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
 from ireeharness.diagnostics.logs.faults import parse
-from ireeharness.engines import launch
 from ireeharness.engines.base import Runner, Trial
 from ireeharness.engines.probe.attach import Attachment
 from ireeharness.host import cache, sentinel
-from ireeharness.host.child import POLL_SECONDS, Argv, Ended, Stop
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import Span
+from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
+from ireeharness.results import Finding, Span
 
 _WORKER_THREAD = "iree-worker"
 
@@ -52,8 +49,15 @@ class Monitor:
         if self._probe:
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
-        preload = [*preload, *([locations.library("chaos")] if self._runner.chaos.scope else [])]
-        child = launch.start(setting, argv, environment, preload, self._stacks, pass_fds)
+        launcher, memory = setting.lane.launcher, setting.limits.memory
+        if not launcher:  # under one, our libraries stay out
+            chaos = [locations.library("chaos")] if self._runner.chaos.scope else []
+            environment |= sentinel.environment(self._stacks, [*preload, *chaos])
+        child = (
+            spawned.Spawned(launcher, argv, env=environment, memory_limit=memory)
+            if spawned.is_simulator(launcher)
+            else Child([*launcher, *argv], env=environment, pass_fds=pass_fds, memory_limit=memory)
+        )
         self.child = self._cleanup.enter_context(child)
         self._watchdog.is_asleep = child.is_asleep
 
@@ -94,7 +98,7 @@ class Monitor:
             if self._probe and finding.dispatch and not source:
                 source = self._probe.source_of(finding.dispatch)
             log = finding.log or self._logs.get(finding.signature)
-            trial.findings.append(msgspec.structs.replace(finding, source=source, log=log))
+            trial.findings.append(finding.replace(source=source, log=log))
         if findings:
             trial.timeline = self.timeline()
 
@@ -116,7 +120,10 @@ class Monitor:
         ended = self.child.finish(stopped)
         self.collect(trial, ended.output)
         trial.output = ended.output
-        stacks = launch.read_stacks(self.child, self._stacks)
+        # In the simulator they come from its crash report.
+        stacks = (
+            self.child.dump if isinstance(self.child, spawned.Spawned) else dump.read(self._stacks)
+        )
         running = self._probe.running() if self._probe else None
         if stopped in ending.UNFINISHED:
             trial.skipped = ending.UNFINISHED[stopped]
@@ -151,7 +158,7 @@ class Monitor:
             running is not None and not own and (thread or "").startswith(_WORKER_THREAD)
         )
         if on_idle_worker and not named and finding.site != "kernel":
-            finding = msgspec.structs.replace(finding, site="scheduler")
+            finding = finding.replace(site="scheduler")
         # A sanitizer reports the same signal after us, with less to say.
         trial.findings = [f for f in trial.findings if f.kind not in ("crash", "stack-overflow")]
         self.add(trial, [_with_recorder(finding, running, own)], ended.output)
@@ -163,9 +170,8 @@ def _with_recorder(finding: Finding, running: list[Span] | None, there: list[Spa
         return finding
     if not there:
         remark = "that thread was running no kernel" if running else "no kernel was running"
-        finding = msgspec.structs.replace(finding, message=f"{finding.message}; {remark}")
-    return msgspec.structs.replace(
-        finding,
+        finding = finding.replace(message=f"{finding.message}; {remark}")
+    return finding.replace(
         workgroups=tuple(span.workgroup for span in there),
         details={**finding.details, "kernel_running": int(bool(running))},
     )

@@ -16,8 +16,7 @@ from ireeharness.engines.runner import StandaloneRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import Checked
+from ireeharness.results import Checked, Lane
 from ireeharness.toolchain import detect
 
 _SESSION = "ireeharness.engines.embedded.session:Session"

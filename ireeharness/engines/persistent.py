@@ -10,8 +10,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.diagnostics import ending
 from ireeharness.engines import errors, stock
 from ireeharness.engines.base import OnCall, Runner, Trial
@@ -186,6 +184,4 @@ class WorkerRunner(Runner):
         for number, finding in enumerate(trial.findings[known:], known):
             call = finding.call if finding.call is not None else place if place >= 0 else None
             step = _PLACES.get(place) if call is None else self.setting.calls[call].label
-            trial.findings[number] = msgspec.structs.replace(
-                finding, call=call, step=finding.step or step
-            )
+            trial.findings[number] = finding.replace(call=call, step=finding.step or step)

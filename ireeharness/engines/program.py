@@ -8,7 +8,7 @@ from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.host.child import Argv, Ended
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.results.signature import signature
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.diagnostics import ending
 from ireeharness.engines import errors, stock
 from ireeharness.engines.base import Trial
@@ -15,7 +13,8 @@ from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import Argv, Ended
-from ireeharness.results.finding import LOAD, START_UP, Finding
+from ireeharness.results import Finding
+from ireeharness.results.finding import LOAD, START_UP
 
 _JOURNAL = "journal"
 _OWN_ERROR = "ireeharness-runner: "
@@ -77,4 +76,4 @@ class StandaloneRunner(OneShotRunner):
                 step = written.place
         if call is not None:
             step = self.setting.calls[call].label
-        return msgspec.structs.replace(finding, call=call, step=finding.step or step)
+        return finding.replace(call=call, step=finding.step or step)

@@ -2,8 +2,6 @@
 
 from contextlib import closing, suppress
 
-import msgspec
-
 from ireeharness.compiler.compile import Compiled, compile_workload
 from ireeharness.compiler.flags import BACKEND_FLAGS, of_user, value_of
 from ireeharness.compiler.probe_plan import plan
@@ -19,12 +17,11 @@ from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
 from ireeharness.host.machine import usable_memory
-from ireeharness.results.finding import BEFORE_RUNNING, Fault
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Fault, Lane, Limits
+from ireeharness.results.finding import BEFORE_RUNNING
 from ireeharness.toolchain import binaries, detect
-from ireeharness.workload import vmfb
+from ireeharness.workload import Workload, vmfb
 from ireeharness.workload.binding import BoundCall, bind
-from ireeharness.workload.spec import Workload
 
 # Earlier releases' Python modules do not load under NumPy 2, or cannot release their driver.
 _OLDEST_WHEEL = "20240621.931"
@@ -42,7 +39,7 @@ def resolve(workload: Workload, lane: Lane) -> Lane:
         else:
             named = tuple((value_of(of_user(workload, lane), *BACKEND_FLAGS) or "").split(","))
         backend = "vmvx" if "vmvx" in named and "llvm-cpu" not in named else None
-    return msgspec.structs.replace(lane, backend=backend or lane.target_backend)
+    return lane.replace(backend=backend or lane.target_backend)
 
 
 def choose(workload: Workload, lane: Lane) -> Engine:
@@ -71,7 +68,7 @@ def choose(workload: Workload, lane: Lane) -> Engine:
 
 def pinned(workload: Workload, lane: Lane, engine: Engine) -> Lane:
     """The lane as a report gives it: with its backend and its engine."""
-    return msgspec.structs.replace(resolve(workload, lane), engine=engine.name)
+    return resolve(workload, lane).replace(engine=engine.name)
 
 
 def prepare(
@@ -96,7 +93,7 @@ def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
     if binaries.is_binary(workload.program):
         if lane.sanitizer != "plain":
             detect.require(lane.sanitizer, {"program": workload.program})
-        lane = msgspec.structs.replace(lane, sanitizer=detect.flavour_of(workload.program))
+        lane = lane.replace(sanitizer=detect.flavour_of(workload.program))
     probe = None if lane.launcher else plan(workload, lane)
     return Setting(workload, lane, kinds.PROGRAM, limits, None, (), probe)
 
@@ -116,7 +113,7 @@ def _known_needs(compiled: Compiled, calls: tuple[BoundCall, ...]) -> tuple[int,
 def _refuse_if_too_large(certain: int, probable: int, limits: Limits) -> None:
     if certain > (limit := limits.memory or usable_memory()):
         finding = ending.too_large("The module", probable, limit)
-        raise Fault(msgspec.structs.replace(finding, step=BEFORE_RUNNING))
+        raise Fault(finding.replace(step=BEFORE_RUNNING))
 
 
 def start(setting: Setting) -> Runner:

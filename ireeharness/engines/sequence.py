@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ireeharness.errors import CannotTest
+from ireeharness.workload import ResultOf, SameAs, Value
 from ireeharness.workload.binding import SCALAR_TYPES, BoundCall
-from ireeharness.workload.spec import ResultOf, SameAs
-from ireeharness.workload.values import Value
 
 FLAGS = ("--iree-hal-target-backends=vmvx",)
 """To compile the module that makes the calls, which has no kernels of its own."""

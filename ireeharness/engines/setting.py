@@ -10,9 +10,9 @@ from ireeharness.compiler.probe_plan import ProbePlan
 from ireeharness.engines.kinds import Engine
 from ireeharness.host import releases
 from ireeharness.host.watchdog import Watchdog
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 from ireeharness.workload.binding import BoundCall
-from ireeharness.workload.spec import Workload
 
 # How long a call may run without any sign of progress. The worst that IREE does to a small input
 # is its quadratic sort, which takes 3 s for 160 KB. Large inputs go by at far more than 10 MB/s.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from ireeharness.compiler.flags import override
-from ireeharness.results.lane import Lane
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane
+from ireeharness.workload import Workload
 
 PRINT_EVERYTHING = "--output_max_element_count=2147483647"
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.diagnostics import ending
@@ -20,9 +18,8 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.host.child import Argv, Ended
 from ireeharness.results.finding import LOAD
-from ireeharness.workload import dtypes, values
+from ireeharness.workload import NULL, Value, dtypes, values
 from ireeharness.workload.binding import SCALAR_TYPES, declared_types
-from ireeharness.workload.values import NULL, Value
 
 _PRINTED = re.compile(r"^(?:(?:\d+x)*[a-z]+\d\w*=.*|\(null\)|\(no printer\))$", re.MULTILINE)
 
@@ -103,7 +100,7 @@ class ToolRunner(OneShotRunner):
             # Its output is buffered, so only an orderly failure shows that the call never began.
             loading = ended.returncode > 0 and not called
             step = {"step": LOAD} if loading else {"step": self.setting.calls[0].label, "call": 0}
-            trial.findings = [msgspec.structs.replace(f, **step) for f in trial.findings]
+            trial.findings = [f.replace(**step) for f in trial.findings]
 
     def _wrote_all(self, folder: Path, ended: Ended) -> bool:
         """A sanitizer that has reported fails the process at its very end."""

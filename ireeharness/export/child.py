@@ -1,6 +1,7 @@
 """The child's side of `export.recipe`."""
 
 import pkgutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from ireeharness.export.interpreter import Interpreter
 from ireeharness.export.module import StatefulModule
 from ireeharness.export.recipe import INTERFACE, Interface
 from ireeharness.export.state import SCOPE
-from ireeharness.reference import exchange
+from ireeharness.reference.job import Parameters, play
+from ireeharness.workload import Call, Results, Value
 
 
-def export(builder: str, arguments: dict[str, Any], folder: str) -> None:
-    write(pkgutil.resolve_name(builder)(**arguments), Path(folder))
+def export(builder: str, arguments: dict[str, Any], folder: Path) -> None:
+    write(pkgutil.resolve_name(builder)(**arguments), folder)
 
 
 def write(module: StatefulModule, folder: Path) -> None:
@@ -24,13 +26,11 @@ def write(module: StatefulModule, folder: Path) -> None:
     (folder / INTERFACE).write_bytes(msgspec.json.encode(interface))
 
 
-def evaluate(builder: str, arguments: dict[str, Any], folder: str) -> None:
-    run(pkgutil.resolve_name(builder)(**arguments), Path(folder))
+def evaluate(builder: str, arguments: dict[str, Any], **given: Any) -> Results:
+    return run(pkgutil.resolve_name(builder)(**arguments), **given)
 
 
-def run(module: StatefulModule, folder: Path) -> None:
-    """Replaces the calls and parameters in `folder` with their results."""
-    calls, parameters = exchange.read(folder)
+def run(module: StatefulModule, calls: Sequence[Call], parameters: Parameters) -> Results:
     interpreter = Interpreter(module, parameters)
-    results = exchange.play(calls, lambda _, call, inputs: interpreter.call(call.function, inputs))
-    exchange.write(folder, {i: r for i, r in results.items() if calls[i].role != "state"})
+    results = play(calls, lambda _, call, inputs: interpreter.call(call.function, inputs))
+    return {i: list(map(Value.of, r)) for i, r in results.items() if calls[i].role != "state"}

@@ -13,7 +13,7 @@ from ireeharness.export.module import StatefulModule
 from ireeharness.export.recipe import READ_STATE
 from ireeharness.export.state import Slot
 from ireeharness.reference import tensors
-from ireeharness.reference.exchange import Parameters
+from ireeharness.reference.job import Parameters
 
 
 class Interpreter:

@@ -4,7 +4,9 @@ import importlib.metadata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache as memoize
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -13,9 +15,8 @@ import safetensors.numpy
 from ireeharness.errors import UsageError
 from ireeharness.host import atomic, cache
 from ireeharness.host.python import call_in_child
-from ireeharness.reference import exchange
-from ireeharness.reference.exchange import Parameters
-from ireeharness.workload.spec import Call, Results
+from ireeharness.reference.job import Parameters, fingerprint
+from ireeharness.workload import Call, Results
 
 READ_STATE = "read_state"
 PROGRAM = "module.mlir"
@@ -96,13 +97,10 @@ class Recipe:
     def evaluate(self, calls: Sequence[Call], parameters: Parameters) -> Results:
         """JAX's results for every call but those that read the state out."""
 
-        def build(folder: Path) -> None:
-            exchange.write(folder, (calls, parameters))
-            call_in_child("ireeharness.export.child:evaluate", **self._request(), folder=folder)
-
-        key = cache.key(self._key(), exchange.fingerprint(calls, parameters))
-        label = f"Running {self.label} in JAX"
-        return exchange.as_results(exchange.read(cache.fetch("references", key, label, build)))
+        target, request = "ireeharness.export.child:evaluate", self._request()
+        ask = partial(call_in_child, target, **request, calls=calls, parameters=parameters)
+        key = cache.key(self._key(), fingerprint(calls, parameters))
+        return cast(Results, cache.remember("references", key, f"Running {self.label} in JAX", ask))
 
     def _request(self) -> dict[str, object]:
         return {"builder": self.builder, "arguments": dict(self.arguments)}

@@ -18,33 +18,32 @@ from ireeharness.errors import HarnessError, UsageError
 from ireeharness.export import child
 from ireeharness.export.method import Method
 from ireeharness.export.module import StatefulModule, stateful_module
-from ireeharness.reference import exchange
-from ireeharness.workload import dtypes
-from ireeharness.workload.spec import Call
-from ireeharness.workload.values import Value
+from ireeharness.reference.job import Parameters
+from ireeharness.workload import Call, Results, Value, dtypes
+from ireeharness.workload.spec import Role
 
 
-def export(path: str, name: str, function: str | None, folder: str) -> None:
-    """Writes the module into `folder`, and replaces the inputs there with the call to make."""
-    inputs: Sequence[Value] = exchange.read(Path(folder))
-    with _blamed_on(Path(path), name):
-        module = _module(Path(path), name, inputs)
+def export(
+    path: Path, name: str, function: str | None, inputs: Sequence[Value], folder: Path
+) -> Call:
+    """Writes the module into `folder`, and returns the call to make."""
+    with _blamed_on(path, name):
+        module = _module(path, name, inputs)
         if function not in (None, *module.methods):
             raise UsageError(
                 f"{name} has no function {function}", f"It has {', '.join(module.methods)}."
             )
         method = module.methods[function or next(iter(module.methods))]
-        call = Call(
-            method.name, _arguments(method, inputs), role="step" if _trains(method) else "call"
-        )
-        child.write(module, Path(folder))
-    exchange.write(Path(folder), call)
+        role: Role = "step" if _trains(method) else "call"
+        call = Call(method.name, _arguments(method, inputs), role=role)
+        child.write(module, folder)
+    return call
 
 
-def evaluate(path: str, name: str, folder: str) -> None:
-    calls, _ = exchange.read(Path(folder))
-    with _blamed_on(Path(path), name):
-        child.run(_module(Path(path), name, calls[0].inputs), Path(folder))
+def evaluate(path: Path, name: str, calls: Sequence[Call], parameters: Parameters) -> Results:
+    inputs = [given for given in calls[0].inputs if isinstance(given, Value)]
+    with _blamed_on(path, name):
+        return child.run(_module(path, name, inputs), calls, parameters)
 
 
 def _module(path: Path, name: str, inputs: Sequence[Value]) -> StatefulModule:

@@ -3,7 +3,8 @@
 import pkgutil
 
 from ireeharness.errors import UsageError
-from ireeharness.workload.spec import BuiltinOptions, Workload
+from ireeharness.workload import Workload
+from ireeharness.workload.spec import BuiltinOptions
 
 # By name, so that listing the workloads imports none of them.
 _BUILDERS = {

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from ireeharness.errors import UsageError
+from ireeharness.workload import Workload
 from ireeharness.workload.options import WorkloadOptions, substitute
-from ireeharness.workload.spec import Workload
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ireeharness.export.recipe import Exported
 from ireeharness.host import cache
 from ireeharness.host.python import call_in_child
 from ireeharness.progress import activity
-from ireeharness.reference import exchange
+from ireeharness.reference.job import Parameters
 from ireeharness.reference.xla import JaxReference
-from ireeharness.workload import files
+from ireeharness.workload import Call, Workload, files
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Call, Results, Workload
 
 _CHILD = "ireeharness.export.user"
 
@@ -30,9 +30,8 @@ def load(source: str, options: WorkloadOptions) -> Workload:
     )
     label, target = f"{path.name}:{name}", {"path": path.absolute(), "name": name}
     with activity(f"Tracing {label}"), cache.scratch() as folder:
-        exchange.write(folder, inputs)
-        call_in_child(f"{_CHILD}:export", **target, function=options.function, folder=folder)
-        call: Call = exchange.read(folder)
+        given = {"function": options.function, "inputs": inputs, "folder": folder}
+        call: Call = call_in_child(f"{_CHILD}:export", **target, **given)
         exported = Exported.keep(folder, label)
     state = exported.read_state()
     calls = [call] * (options.steps or 1)
@@ -41,11 +40,9 @@ def load(source: str, options: WorkloadOptions) -> Workload:
         checked = Call(call.function, call.inputs, tuple(expected), call.role)
         calls = [*calls[:-1], checked] if state.result_names else [checked] * len(calls)
 
-    def evaluate(calls: Sequence[Call], parameters: exchange.Parameters) -> Results:
-        with activity(f"Running {label} in JAX"), cache.scratch() as folder:
-            exchange.write(folder, (calls, parameters))
-            call_in_child(f"{_CHILD}:evaluate", **target, folder=folder)
-            return exchange.as_results(exchange.read(folder))
+    def evaluate(calls: Sequence[Call], parameters: Parameters) -> Any:
+        with activity(f"Running {label} in JAX"):
+            return call_in_child(f"{_CHILD}:evaluate", **target, calls=calls, parameters=parameters)
 
     return Workload(
         label,

@@ -14,9 +14,8 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
-from ireeharness.workload import files
+from ireeharness.workload import Workload, files
 from ireeharness.workload.options import WorkloadOptions, check_call_count
-from ireeharness.workload.spec import Workload
 
 DEFAULT = "gpt2-tiny"
 

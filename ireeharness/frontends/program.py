@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from ireeharness.reference.xla import XlaReference
-from ireeharness.workload import files
+from ireeharness.workload import Call, Workload, files
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Call, Workload
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:

@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ireeharness.reference.xla import XlaReference
-from ireeharness.workload import toml_file
+from ireeharness.workload import Workload, toml_file
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Workload
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:

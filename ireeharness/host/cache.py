@@ -6,6 +6,7 @@ a folder at `root/kind/key` is always whole. The locks are the kernel's, and die
 
 import hashlib
 import os
+import pickle
 import shutil
 import tempfile
 import time
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 import filelock
 import msgspec
@@ -22,6 +23,8 @@ import platformdirs
 from ireeharness.errors import CannotTest
 from ireeharness.host import stopping
 from ireeharness.progress import activity
+
+Answer = TypeVar("Answer")
 
 _LAYOUT = "v1"
 _MANIFEST = ".entry.json"
@@ -113,13 +116,13 @@ def store(kind: str, file_name: str, data: bytes) -> Path:
     return fetch(kind, name, file_name, write) / file_name
 
 
-def remember(kind: str, name: str, label: str, compute: Callable[[], object]) -> Any:
-    """The JSON-like result of `compute`, which is called only if the cache does not have it."""
+def remember(kind: str, name: str, label: str, compute: Callable[[], Answer]) -> Answer:
+    """The result of `compute`, which is called only if the cache does not have it."""
 
     def write(folder: Path) -> None:
-        (folder / "answer.json").write_bytes(msgspec.json.encode(compute()))
+        (folder / "answer").write_bytes(pickle.dumps(compute(), pickle.HIGHEST_PROTOCOL))
 
-    return msgspec.json.decode((fetch(kind, name, label, write) / "answer.json").read_bytes())
+    return cast(Answer, pickle.loads((fetch(kind, name, label, write) / "answer").read_bytes()))
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """Calls a function of ours in another Python process, to keep JAX and IREE out of this one."""
 
-import importlib
-import json
+import pickle
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any
 
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, HarnessError
 from ireeharness.host import cache, child
 from ireeharness.locations import PACKAGE
 from ireeharness.units import format_size
@@ -21,8 +21,6 @@ spec.loader.exec_module(sys.modules["ireeharness"])
 runpy.run_module(module, run_name="__main__")
 """
 
-_ERRORS = {error.__name__: error for error in (UsageError, CannotTest)}
-
 
 def module_command(module: str) -> list[str]:
     """Like `python -m module`, but unaffected by the working directory."""
@@ -30,10 +28,10 @@ def module_command(module: str) -> list[str]:
 
 
 def call_in_child(target: str, /, **arguments: object) -> Any:
-    """Calls `module:function` with JSON arguments (a path becomes a string) for a JSON result."""
+    """Calls `module:function` in a child. The arguments, the result and our errors are pickled."""
     with cache.scratch() as folder:
-        request, reply = folder / "request.json", folder / "reply.json"
-        request.write_text(json.dumps([target, arguments], default=str))
+        request, reply = folder / "request", folder / "reply"
+        request.write_bytes(pickle.dumps((target, arguments), pickle.HIGHEST_PROTOCOL))
         argv = [*module_command("ireeharness.host.python"), str(request), str(reply)]
         ended = child.run(argv, env={"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"})
         if ended.stopped == "memory":
@@ -46,21 +44,19 @@ def call_in_child(target: str, /, **arguments: object) -> Any:
             raise CannotTest(
                 f"{target} ended with {child.describe_exit(ended.returncode)}:\n{last_lines}"
             )
-        error, result = json.loads(reply.read_text())
-    if error:
-        raise _ERRORS[error](*result)
+        result = pickle.loads(reply.read_bytes())
+    if isinstance(result, HarnessError):
+        raise result
     return result
 
 
 def _serve(request: Path, reply: Path) -> None:
-    target, arguments = json.loads(request.read_text())
-    module, _, function = target.partition(":")
+    target, arguments = pickle.loads(request.read_bytes())
     try:
-        answer = [None, getattr(importlib.import_module(module), function)(**arguments)]
-    except (UsageError, CannotTest) as error:
-        kind = UsageError if isinstance(error, UsageError) else CannotTest
-        answer = [kind.__name__, [error.cause, error.next_step]]
-    reply.write_text(json.dumps(answer))
+        result = pkgutil.resolve_name(target)(**arguments)
+    except HarnessError as error:
+        result = error
+    reply.write_bytes(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
 
 
 if __name__ == "__main__":

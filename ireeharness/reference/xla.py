@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, stopping
 from ireeharness.host.python import call_in_child
-from ireeharness.reference import exchange
-from ireeharness.reference.exchange import Job, Parameters
-from ireeharness.workload.spec import Call, Excuse, Intermediate, Results, Workload
-from ireeharness.workload.values import Value
+from ireeharness.reference.job import LARGE_RESULT, Job, Parameters, contents
+from ireeharness.workload import Call, Results, Value, Workload
+from ireeharness.workload.spec import Excuse, Intermediate
 
 # A program may loop for ever. The 124M model's experiments take a third of this.
 _MOST_SECONDS = 900.0
@@ -31,15 +30,14 @@ class XlaReference:
     def results(self, workload: Workload, seconds: float = math.inf) -> Results:
         job = replace(Job.of(workload), stop_below=None)
         label = f"Running {workload.name} on XLA"
-        return exchange.as_results(self._ask("bench:results", label, seconds, job))
+        return cast(Results, self._ask("bench:results", label, seconds, job))
 
     def intermediates(
         self, workload: Workload, call: int, seconds: float = math.inf
     ) -> Sequence[Intermediate]:
         job = Job.of(workload)
         job = replace(job, calls=job.calls[: call + 1], stop_below=None)
-        found = self._ask("bench:intermediates", f"Tracing {workload.name} on XLA", seconds, job)
-        return [Intermediate(op, source, Value.of(array)) for op, source, array in found]
+        return list(self._ask("bench:trace", f"Tracing {workload.name} on XLA", seconds, job))
 
     def excuse(
         self,
@@ -57,26 +55,23 @@ class XlaReference:
         calls = list(job.calls[: max(_FEWEST_CALLS, 1 << call.bit_length())])
         while len(calls) > call + 1 and calls[-1].role == "state":
             calls.pop()
-        large = actual.array.size > exchange.LARGE_RESULT
+        large = actual.array.size > LARGE_RESULT
         job = replace(job, calls=tuple(calls), focus=(call, result) if large else None)
         label = "Testing whether the difference is benign"
         found = self._ask("excuses:find", label, seconds, job, call, result, actual, demoted)
-        return Excuse(*found) if found else None
+        return cast(Excuse | None, found)
 
     def _ask(self, function: str, label: str, seconds: float, job: Job, *more: object) -> Any:
         """What a function in `child/` returns, from the cache if it was asked before."""
 
-        def build(folder: Path) -> None:
-            exchange.write(folder, (job, *more))
-            target = f"{__package__}.child.{function}"
-            call_in_child(f"{__package__}.child.bench:serve", function=target, folder=folder)
-
+        child = f"{__package__}.child"
+        ask = partial(call_in_child, f"{child}.bench:serve", function=function, job=job, more=more)
         if (key := job.key()) in self._refusals:
             raise self._refusals[key]
-        name = cache.key(key, function, [exchange.contents(part) for part in more])
+        name = cache.key(key, function, [contents(part) for part in more])
         try:
             with stopping.within(min(seconds, _MOST_SECONDS)):
-                return exchange.read(cache.fetch("references", name, label, build))
+                return cache.remember("references", name, label, ask)
         except CannotTest as error:
             if not isinstance(error, stopping.OutOfTime):
                 self._refusals[key] = error

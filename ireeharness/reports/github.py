@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from ireeharness.reports import markdown
 from ireeharness.reports.grid import grid_of
-from ireeharness.results import wording
-from ireeharness.results.report import LaneResult, Report, Sample, Verdict
+from ireeharness.results import LaneResult, Report, Verdict, wording
+from ireeharness.results.report import Sample
 
 # GitHub drops a summary over 1 MiB whole, so long things are cut.
 _MOST_BYTES = 900_000

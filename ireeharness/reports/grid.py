@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ireeharness.results.lane import SANITIZERS, Sanitizer
-from ireeharness.results.report import LaneResult
+from ireeharness.results import SANITIZERS, LaneResult, Sanitizer
 
 
 class Grid(NamedTuple):

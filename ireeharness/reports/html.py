@@ -12,8 +12,7 @@ from ireeharness.diagnostics.frames import is_noise
 from ireeharness.reports import axes, loss_chart, timeline_chart
 from ireeharness.reports.excerpts import Line, excerpt
 from ireeharness.reports.grid import grid_of
-from ireeharness.results import wording
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results import LaneResult, Report, wording
 
 # `triage` fails in many lanes for one reason, and a few of their timelines show it.
 _MOST_TIMELINES = 3

@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.errors import UsageError
-from ireeharness.results.report import SCHEMA, Report
+from ireeharness.results import Report
+from ireeharness.results.report import SCHEMA
 from ireeharness.workload import files
 
 

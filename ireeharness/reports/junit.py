@@ -5,9 +5,7 @@ from typing import Any
 
 import junitparser
 
-from ireeharness.results import wording
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import LaneResult, Report, Status
+from ireeharness.results import Finding, LaneResult, Report, Status, wording
 from ireeharness.results.wording import printable
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ireeharness.reports.axes import RIGHT, Tick, round_numbers
-from ireeharness.results.report import LaneResult
+from ireeharness.results import LaneResult
 
 _HEIGHT = 250
 _LEFT = 56

@@ -6,9 +6,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from ireeharness.results import wording
-from ireeharness.results.finding import Frame, Kind, Stack
-from ireeharness.results.report import Report
+from ireeharness.results import Frame, Kind, Report, Stack, wording
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -1,6 +1,6 @@
 """Picks out the workgroups on a timeline that had a part in a fault."""
 
-from ireeharness.results.report import LaneResult, Span
+from ireeharness.results import LaneResult, Span
 
 
 def is_suspect(span: Span, lane: LaneResult) -> bool:

@@ -10,9 +10,8 @@ from rich.text import Text
 
 from ireeharness.diagnostics.frames import significant
 from ireeharness.reports.grid import Grid, grid_of
-from ireeharness.results import wording
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import LaneResult, Report, Sample, Verdict
+from ireeharness.results import Finding, LaneResult, Report, Verdict, wording
+from ireeharness.results.report import Sample
 
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow"}
 _PIPED_WIDTH = 100

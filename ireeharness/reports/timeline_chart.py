@@ -7,8 +7,7 @@ import numpy as np
 
 from ireeharness.reports import suspects
 from ireeharness.reports.axes import COLOURS, RIGHT, Tick, round_numbers
-from ireeharness.results import wording
-from ireeharness.results.report import LaneResult, Span
+from ireeharness.results import LaneResult, Span, wording
 
 _LEFT = 128
 _ROW = 22

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from ireeharness.reports import suspects
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results import LaneResult, Report
 
 Event = dict[str, object]
 

@@ -1,8 +1,10 @@
 """A fault seen in a trial."""
 
-from typing import Final, Literal, TypedDict
+from typing import Any, Final, Literal, TypedDict, cast
 
 import msgspec
+
+from ireeharness.results.copyable import Copyable
 
 Kind = Literal[
     "race",
@@ -80,7 +82,7 @@ class Details(TypedDict, total=False):
     contract: str  # the clause of the scheduler's contract that was broken
 
 
-class Frame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Frame(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     function: str | None = None
     module: str | None = None
     offset: int | None = None
@@ -89,14 +91,14 @@ class Frame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`file:line`"""
 
 
-class Stack(msgspec.Struct, frozen=True, kw_only=True):
+class Stack(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     title: str
     """Whose stack this is: a thread's name, or an access such as `previous write of 4 bytes`."""
     frames: tuple[Frame, ...] = ()
     faulting: bool = False
 
 
-class Finding(msgspec.Struct, frozen=True, kw_only=True):
+class Finding(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
     message: str
     signature: str
@@ -123,6 +125,15 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     log: str | None = None
     """The path of the raw log."""
     details: Details = {}
+
+    def with_source_paths(self, old: str, new: str) -> "Finding":
+        """For a program that ran under another path than the user knows it by."""
+
+        def moved(place: Any) -> Any:
+            return place.replace(source=place.source and place.source.replace(old, new))
+
+        stacks = [stack.replace(frames=tuple(map(moved, stack.frames))) for stack in self.stacks]
+        return cast(Finding, moved(self).replace(stacks=tuple(stacks)))
 
     @property
     def in_compiler(self) -> bool:

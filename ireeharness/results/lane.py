@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from ireeharness.results.copyable import Copyable
 from ireeharness.units import count
 
 Sanitizer = Literal["plain", "asan", "tsan"]
@@ -21,7 +22,7 @@ _BACKEND_OF_DRIVER = {
 }
 
 
-class Lane(msgspec.Struct, frozen=True, kw_only=True):
+class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """How to compile and run a workload. Fields left at `None` take IREE's or our default."""
 
     driver: str = "local-task"
@@ -64,7 +65,7 @@ class Lane(msgspec.Struct, frozen=True, kw_only=True):
         backend = backend or self.target_backend
         workers = self.workers if driver == "local-task" else None
         driver = "vmvx" if (backend, driver) == ("vmvx", "local-task") else driver
-        return msgspec.structs.replace(self, driver=driver, backend=backend, workers=workers)
+        return self.replace(driver=driver, backend=backend, workers=workers)
 
     @property
     def label(self) -> str:
@@ -81,7 +82,7 @@ class Lane(msgspec.Struct, frozen=True, kw_only=True):
         return ", ".join(parts)
 
 
-class Limits(msgspec.Struct, frozen=True, kw_only=True):
+class Limits(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """What a child may use. Fields left at `None` scale with the program and the machine."""
 
     timeout: float | None = None

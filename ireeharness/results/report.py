@@ -4,6 +4,7 @@ from typing import Any, Final, Literal
 
 import msgspec
 
+from ireeharness.results.copyable import Copyable
 from ireeharness.results.finding import Finding, Kind
 from ireeharness.results.lane import Lane, Sanitizer
 
@@ -33,7 +34,7 @@ class Span(msgspec.Struct, frozen=True, kw_only=True):
     """`None` if it was still running when the trial ended."""
 
 
-class LaneResult(msgspec.Struct, kw_only=True):
+class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     label: str
     driver: str
     backend: str
@@ -91,7 +92,7 @@ class Verdict(msgspec.Struct, kw_only=True):
     """For `none`: the bound that the clean trials support, at 95% confidence."""
 
 
-class StressSummary(msgspec.Struct, kw_only=True):
+class StressSummary(Copyable, msgspec.Struct, kw_only=True):
     trials: int
     failures: int
     rate_low: float
@@ -187,7 +188,7 @@ class Origin(msgspec.Struct, kw_only=True):
     memory: int | None = None
 
 
-class Report(msgspec.Struct, kw_only=True):
+class Report(Copyable, msgspec.Struct, kw_only=True):
     schema: int = SCHEMA
     command: str
     workload: str

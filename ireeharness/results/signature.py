@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import get_args
 
-import msgspec
-
 from ireeharness.results.finding import Finding, Kind
 
 _SPECIFICITY = {kind: rank for rank, kind in enumerate(get_args(Kind))}
@@ -57,7 +55,7 @@ def _combine(first: Finding, later: Finding) -> Finding:
     gaps = {name: getattr(later, name) for name in _OPTIONAL if not getattr(first, name)}
     if first.site == "unknown":
         gaps["site"] = later.site
-    return msgspec.structs.replace(first, count=first.count + later.count, **gaps)
+    return first.replace(count=first.count + later.count, **gaps)
 
 
 def _stabilize(text: str) -> str:

@@ -12,7 +12,7 @@ from ireeharness import locations
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
 from ireeharness.host.child import run
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain import compilers, flags
 from ireeharness.toolchain.cmake import BuildFailed, Tree
 from ireeharness.toolchain.compilers import NativeCompiler

@@ -10,7 +10,7 @@ from pathlib import Path
 from ireeharness import locations
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import run
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain.compilers import NativeCompiler
 
 # Enough for a compiler's first error with its notes, and short enough to read in a terminal.

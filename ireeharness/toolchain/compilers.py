@@ -13,7 +13,7 @@ from typing import Literal
 
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.child import run
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 
 Family = Literal["gcc", "clang"]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import SANITIZERS, Sanitizer
+from ireeharness.results import SANITIZERS, Sanitizer
 from ireeharness.toolchain import binaries
 from ireeharness.toolchain.flags import WHY_EXCLUSIVE
 

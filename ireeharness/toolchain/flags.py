@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain.cmake import cache_entries
 
 # UBSan is absent because it goes with any of these.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.progress import activity
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain import detect, flags
 from ireeharness.toolchain.build import flavour
 from ireeharness.toolchain.cmake import BuildFailed, Tree, cache_entries, toolchain_file
@@ -48,7 +48,7 @@ def build_project(
     built = Tree(path, sanitizer, compiler)
     with activity(f"Building {source} ({sanitizer})"):
         try:
-            arguments = ["--no-warn-unused-cli", *["--fresh"] * fresh, *cmake_arguments]
+            arguments = ["--no-warn-unused-cli", *(["--fresh"] if fresh else []), *cmake_arguments]
             built.configure(source.absolute(), settings, arguments)
             # The project may have turned one on itself.
             flags.refuse_others(sanitizer, {**flags.in_cmake_cache(path), **_commands(path)})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import child, sentinel
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain import build
 
 # The sentinel reports signals, on stacks of its own, so that a crash is the same in every lane.

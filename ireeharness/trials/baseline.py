@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import msgspec
-
 from ireeharness.errors import CannotTest
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials import judge
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 XLA = "xla"
 
@@ -22,7 +20,7 @@ def held_to(workload: Workload, against: str | Lane | None, lane: Lane, limits: 
         reference = judge.reference_of(workload)
         return judge.expecting(workload, reference.results(workload), reference.name)
     if isinstance(against, str):
-        against = msgspec.structs.replace(lane, driver=against, backend=None, chaos=False)
+        against = lane.replace(driver=against, backend=None, chaos=False)
     run = run_lane(workload, against, limits)
     if run.result.status != "pass" or not run.trial:
         why = run.result.reason or run.result.findings[0].message

@@ -3,15 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
 from ireeharness.engines.kinds import ENGINES
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results import Finding, Lane, LaneResult, Limits, Report
 from ireeharness.trials.baseline import XLA, held_to
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Case:
         limits = limits or Limits()
         # A worker's engine was chosen for it, and is chosen again wherever it runs next.
         engine = None if ENGINES[result.lane.engine or "wheel"].in_python else result.lane.engine
-        lane = msgspec.structs.replace(result.lane, engine=engine)
+        lane = result.lane.replace(engine=engine)
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
         effect = finding if finding.kind == "wrong-result" else next(wrong, None)

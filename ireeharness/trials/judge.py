@@ -20,13 +20,11 @@ from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, HarnessError
 from ireeharness.host import stopping
-from ireeharness.results.finding import Against, Details, Finding
-from ireeharness.results.lane import Lane
+from ireeharness.results import Against, Details, Finding, Lane
 from ireeharness.results.signature import signature
-from ireeharness.workload import dtypes
+from ireeharness.workload import NULL, Call, Results, Value, Workload, dtypes
 from ireeharness.workload.compare import Mismatch, compare, tolerance_of
-from ireeharness.workload.spec import Call, Excuse, Reference, Results, Workload
-from ireeharness.workload.values import NULL, Value
+from ireeharness.workload.spec import Excuse, Reference
 
 # Two sound compilations each stray from the exact result, and a sequence of steps compounds that.
 _BETWEEN_MODULES = 10

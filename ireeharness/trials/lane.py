@@ -1,29 +1,24 @@
 """Runs a lane's trials, from compilation to its result. Every command does that through here."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
-
-from msgspec.structs import replace
 
 from ireeharness.engines.base import OnCall, Trial
 from ireeharness.engines.select import choose, open_lane, pinned
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
 from ireeharness.progress import activity
-from ireeharness.results.finding import Fault
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult
+from ireeharness.results import Fault, Lane, LaneResult, Limits
 from ireeharness.trials import judge
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.summary import blank_result, fail, summarize
 from ireeharness.trials.tally import Tally
 from ireeharness.units import count
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 INTERRUPTED = "It was interrupted."
 
@@ -64,8 +59,7 @@ class LaneRun:
             return
         example = tally.example or self.result
         early = [f"The trials ended early. {reason}"] if reason and not self.interrupted else []
-        self.result = replace(
-            example,
+        self.result = example.replace(
             status="fail" if tally.failures else "pass",
             reason=None,
             trials=tally.trials,
@@ -83,7 +77,7 @@ class LaneRun:
     def hold_to(self, workload: Workload) -> None:
         """Judges a lane that has passed again, now that its workload has computed results."""
         if self.trial and self.setting and self.result.status == "pass":
-            self.setting = dataclasses.replace(self.setting, workload=workload)
+            self.setting = replace(self.setting, workload=workload)
             judgement = judge.against_computed(self.setting, self.trial)
             self.excuses = judgement.notes(self.setting.lane.label)
             if judgement.fault:
@@ -153,5 +147,5 @@ def run_lane(
             run.result.findings = run.tally.example.findings
         elif run.trial and not run.tally.trials:  # the calls that it finished are still of use
             run.trial.skipped = run.result.reason
-            run.result = replace(summarize(loop.runner, run.trial), seconds=run.result.seconds)
+            run.result = summarize(loop.runner, run.trial).replace(seconds=run.result.seconds)
     return run

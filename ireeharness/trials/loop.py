@@ -1,13 +1,11 @@
 """The trial loop: runs seeds on one runner, has each trial judged, and yields tallies."""
 
-import dataclasses
 import time
 from collections.abc import Iterator
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from ireeharness.engines.base import OnCall, Runner, Trial
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.results.signature import merge
 from ireeharness.trials import judge
 from ireeharness.trials.judge import Judgement
@@ -122,16 +120,16 @@ class TrialLoop:
             tally = Tally(
                 seeds=((number, number + 1),),
                 faulty=1,
-                faults=tuple(replace(finding, count=1) for finding in faults),
+                faults=tuple(finding.replace(count=1) for finding in faults),
                 faulty_steps=self._steps(trial, faults[0].call),
             )
         else:
             tally = self._vote(trial, odd, number)
         if bool(faults) not in self._shown and (faults or trial is self.usual or not self._voting):
             self._shown.add(bool(faults))
-            example = summarize(self.runner, dataclasses.replace(trial, findings=faults))
+            example = summarize(self.runner, replace(trial, findings=faults))
             example.notes += [] if faults else self.excuses
-            tally = replace(tally, example=example)
+            tally = tally.replace(example=example)
         return tally
 
     def _wrong_results(self, trial: Trial) -> list[Finding]:
@@ -166,7 +164,7 @@ class TrialLoop:
 
     def _odd(self, trial: Trial, finding: Finding, usual: Trial, count: int) -> Variant:
         variant = self._variant(trial, count, trial.seed)
-        return replace(variant, finding=_labelled(finding, trial), against=usual.digest)
+        return variant.replace(finding=_labelled(finding, trial), against=usual.digest)
 
     def _variant(self, trial: Trial, count: int, seed: int) -> Variant:
         digest = trial.digest if self._is_exact else 0
@@ -189,8 +187,8 @@ class TrialLoop:
 
 def _labelled(finding: Finding, trial: Trial) -> Finding:
     if chaos := str(trial.perturbation):
-        finding = replace(finding, details={**finding.details, "chaos": chaos})
-    return replace(finding, seed=trial.seed)
+        finding = finding.replace(details={**finding.details, "chaos": chaos})
+    return finding.replace(seed=trial.seed)
 
 
 def _whole(trial: Trial, runner: Runner) -> bool:

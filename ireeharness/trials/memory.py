@@ -8,16 +8,13 @@ import numpy as np
 
 from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Status
+from ireeharness.results import Finding, Lane, Limits, Status
 from ireeharness.results.signature import signature
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.summary import fail
 from ireeharness.units import format_size
+from ireeharness.workload import Input, Value, Workload
 from ireeharness.workload.options import MAX_CALLS
-from ireeharness.workload.spec import Input, Workload
-from ireeharness.workload.values import Value
 
 OVER_STEPS = "memory over steps"
 

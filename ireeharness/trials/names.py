@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from ireeharness.diagnostics.frames import significant
 from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
-from ireeharness.results.finding import Details, Finding
-from ireeharness.results.lane import Limits
+from ireeharness.results import Details, Finding, Limits
 from ireeharness.trials.lane import LaneRun, run_lane
 
 
@@ -22,7 +19,7 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
     if number is None or setting is None or not setting.engine.stripped:
         return
 
-    finding, lane = result.findings[number], replace(setting.lane, engine=TOOL.name)
+    finding, lane = result.findings[number], setting.lane.replace(engine=TOOL.name)
     try:
         again = run_lane(
             setting.workload, lane, limits, trials=trials(), seed=finding.seed or 0, fail_fast=True
@@ -35,7 +32,7 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
         return
     details: Details = {**finding.details, "stacks_from": "iree-run-module"}
     site = finding.site if twin.site in ("unknown", "kernel") else twin.site
-    result.findings[number] = replace(finding, stacks=twin.stacks, site=site, details=details)
+    result.findings[number] = finding.replace(stacks=twin.stacks, site=site, details=details)
 
 
 def _is_nameless(finding: Finding) -> bool:

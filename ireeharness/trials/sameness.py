@@ -7,7 +7,7 @@ So each search keeps as much of it as stays put while that search changes what i
 import re
 from collections.abc import Callable, Sequence
 
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 
 Mark = tuple[str, ...]
 Marker = Callable[[Finding], Mark]
@@ -52,6 +52,6 @@ class Names:
         mark = self._marker(finding)
         if mark not in self._names:
             earlier = sum(known[0] == finding.kind for known in self._names)
-            other = f"another {finding.kind}" + f" ({earlier})" * (earlier > 1)
+            other = f"another {finding.kind}" + (f" ({earlier})" if earlier > 1 else "")
             self._names[mark] = other if earlier else finding.kind
         return self._names[mark], finding

@@ -5,9 +5,7 @@ import math
 from ireeharness.engines.base import Runner, Trial
 from ireeharness.engines.kinds import ENGINES
 from ireeharness.host import releases
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import LaneResult
+from ireeharness.results import Finding, Lane, LaneResult
 from ireeharness.results.signature import merge
 
 _SHOWN_ELEMENTS = 16

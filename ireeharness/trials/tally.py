@@ -8,10 +8,9 @@ one out.
 from typing import Self
 
 import msgspec
-from msgspec.structs import replace
 
-from ireeharness.results.finding import Details, Finding
-from ireeharness.results.report import LaneResult
+from ireeharness.results import Details, Finding, LaneResult
+from ireeharness.results.copyable import Copyable
 from ireeharness.results.signature import merge, signature
 from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.seeds import Seeds
@@ -29,7 +28,7 @@ _MOST_TIED = 5
 _DIFFERS = "The results differ from those of most other trials"
 
 
-class Variant(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Variant(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The trials of one module that gave the same bits, and showed no other fault."""
 
     module: str
@@ -44,7 +43,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     against: int | None = None
 
 
-class Tally(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     seeds: Seeds = ()
     variants: tuple[Variant, ...] = ()
     """The most common first."""
@@ -122,7 +121,7 @@ def _pooled(variants: list[Variant]) -> tuple[Variant, ...]:
         if known := pooled.get(key):
             told = _better_told(known, variant)
             count, seed = known.count + variant.count, min(known.seed, variant.seed)
-            variant = replace(told, count=count, seed=seed)
+            variant = told.replace(count=count, seed=seed)
         pooled[key] = variant
     return tuple(sorted(pooled.values(), key=lambda variant: (-variant.count, variant.seed)))
 
@@ -159,8 +158,8 @@ def _finding(variant: Variant, variants: tuple[Variant, ...]) -> Finding:
         details = Details(against="trials")
         if chaos := finding.details.get("chaos"):
             details["chaos"] = chaos
-        finding = replace(finding, message=_DIFFERS, details=details)
-    return replace(finding, count=variant.count)
+        finding = finding.replace(message=_DIFFERS, details=details)
+    return finding.replace(count=variant.count)
 
 
 def _merged(findings: list[Finding]) -> tuple[Finding, ...]:

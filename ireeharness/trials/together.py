@@ -6,10 +6,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from ireeharness.compiler.probe_plan import FlavourMismatch
 from ireeharness.host import machine
 from ireeharness.host.stopping import CancellableThreads
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 # A lane's memory over the plain lane's: shadow memory, red zones and quarantine.
 _MEMORY_FACTOR = {"plain": 1, "asan": 3, "tsan": 7}

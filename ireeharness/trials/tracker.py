@@ -4,18 +4,14 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.finding import Finding, Kind
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Status
+from ireeharness.results import Finding, Kind, Lane, LaneResult, Limits, Status
 from ireeharness.results.signature import merge
 from ireeharness.trials import memory
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.sameness import Mark, Marker, across_cuts, across_releases
 from ireeharness.trials.statistics import trials_to_tell
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 # The chance of turning down a cut that would have done. It only leaves the result a little larger.
 _RISK = 0.05
@@ -114,8 +110,8 @@ class FailureTracker:
             same += found
         assert self.last is not None
         status: Status = "fail" if same else "pass"
-        return msgspec.structs.replace(
-            self.last, status=status, findings=merge(same), trials=made, failures=failures
+        return self.last.replace(
+            status=status, findings=merge(same), trials=made, failures=failures
         )
 
     def _run(

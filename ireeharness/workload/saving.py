@@ -8,7 +8,6 @@ from itertools import groupby
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import tomli_w
 
 from ireeharness.workload import values
@@ -39,8 +38,7 @@ class Folder:
         """As `values.spell_or_store` does. Equal values share one file."""
 
         def store(suffix: str) -> str:
-            data = np.require(value.array, requirements="C").reshape(-1).view(np.uint8)
-            key = (value.type, hashlib.sha256(data.data).hexdigest(), suffix)
+            key = (value.type, hashlib.sha256(value.flat_bytes().data).hexdigest(), suffix)
             if key not in self._values:
                 self._values[key] = self._claim(f"values/{len(self._values)}{suffix}")
                 values.write(value, self.root / self._values[key])
@@ -49,9 +47,9 @@ class Folder:
         return values.spell_or_store(value, store, raw)
 
     def _claim(self, name: str) -> str:
-        folder, _, file = name.rpartition("/")
+        folder, slash, file = name.rpartition("/")
         stem, suffix = re.sub(r"[^\w-]", "_", Path(file).stem, flags=re.ASCII), Path(file).suffix
-        stem = f"{self._prefix}{folder}{'/' * bool(folder)}{stem.lstrip('-')[:64] or 'file'}"
+        stem = f"{self._prefix}{folder}{slash}{stem.lstrip('-')[:64] or 'file'}"
         suffix = re.sub(r"[^\w.]", "_", suffix, flags=re.ASCII)[:16]
         name, number = stem + suffix, 1
         while name.lower() in self._taken:

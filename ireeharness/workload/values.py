@@ -53,6 +53,10 @@ class Value:
         """Whether it is one element, repeated without being stored."""
         return self.array.size > 1 and not any(self.array.strides)
 
+    def flat_bytes(self) -> npt.NDArray[np.uint8]:
+        """Uncopied, if it is laid out in order."""
+        return np.ascontiguousarray(self.array).reshape(-1).view(np.uint8)
+
     def to_bytes(self) -> bytes:
         return self.array.tobytes()
 
@@ -71,7 +75,7 @@ class Value:
         text = " ".join(_spell_element(element, self.dtype) for element in shown)
         if len(shown) < size:
             text += " ..."
-        return text if self.scalar else f"{'&' * self.storage}{self.type}={text}"
+        return text if self.scalar else f"{'&' if self.storage else ''}{self.type}={text}"
 
 
 NULL = Value(np.zeros(0, np.uint8), "x8", storage=True)

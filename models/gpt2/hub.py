@@ -38,7 +38,7 @@ def locate(model: str | None) -> Path:
     return cache.fetch("models", cache.key(repository), f"Downloading {repository}", build)
 
 
-def download(repository: str, folder: str) -> None:
+def download(repository: str, folder: Path) -> None:
     """Links the model's files into `folder` from Hugging Face's own cache."""
 
     def fetch(name: str) -> bool:
@@ -52,7 +52,7 @@ def download(repository: str, folder: str) -> None:
 
     if not fetch(checkpoint.CONFIG):
         raise UsageError(f"{repository} has no {checkpoint.CONFIG}", _CHOICES)
-    checkpoint.read_config(Path(folder), repository)  # before the large download
+    checkpoint.read_config(folder, repository)  # before the large download
     if not (fetch("tokenizer.json") or (fetch("vocab.json") and fetch("merges.txt"))):
         raise UsageError(f"{repository} has no tokenizer", _CHOICES)
     if not fetch(checkpoint.WEIGHTS):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ireeharness.export.recipe import Recipe
-from ireeharness.reference.exchange import Parameters
+from ireeharness.reference.job import Parameters
 from ireeharness.reference.xla import JaxReference
 from ireeharness.workload.spec import BuiltinOptions, Call, Results, Workload
 from ireeharness.workload.values import Value

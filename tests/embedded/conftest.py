@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ireeharness.engines.select import open_lane
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials import judge
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ireeharness.frontends.load import load
-from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS
+from ireeharness.results import CPU_DRIVERS, SANITIZERS
 from ireeharness.workload.options import WorkloadOptions
 
 SMALL = [Path(__file__).with_name("helper.mlir"), "--input=4xf32=1", "--steps=20", "--workers=4"]

@@ -11,9 +11,9 @@ from safetensors.numpy import save_file
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.select import open_lane
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
-from ireeharness.workload.values import Value, parse
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Call, ResultOf, SameAs, Value, Workload
+from ireeharness.workload.values import parse
 
 HERE = Path(__file__).parent
 ONES = parse("4xf32=1")

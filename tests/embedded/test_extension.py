@@ -10,8 +10,8 @@ from ireeharness import locations
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.engines.embedded import build, runtimes
 from ireeharness.host import child, sentinel
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 
 HERE = Path(__file__).parent
 PRELUDE = """

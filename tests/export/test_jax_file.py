@@ -7,8 +7,7 @@ import safetensors.numpy
 from ireeharness.errors import UsageError
 from ireeharness.export import user
 from ireeharness.frontends.load import load
-from ireeharness.reference import exchange
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload import values
 from ireeharness.workload.options import WorkloadOptions
@@ -75,9 +74,8 @@ def test_mistakes_are_named(file, monkeypatch, name, inputs, function, message):
     for attribute in ("path", "argv"):
         monkeypatch.setattr(sys, attribute, list(getattr(sys, attribute)))
     monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
-    exchange.write(file.parent, values.parse_all(inputs))
     with pytest.raises(UsageError, match=message):
-        user.export(str(file), name, function, str(file.parent))
+        user.export(file, name, function, values.parse_all(inputs), file.parent)
 
 
 def test_the_loader_needs_no_jax():

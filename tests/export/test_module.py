@@ -9,12 +9,10 @@ import safetensors.numpy
 from ireeharness.errors import UsageError
 from ireeharness.export import Parameter, Zeros, stateful_module
 from ireeharness.export.interpreter import Interpreter
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload import values
+from ireeharness.workload import Call, Value, Workload, values
 from ireeharness.workload.compare import compare
-from ireeharness.workload.spec import Call, Workload
-from ireeharness.workload.values import Value
 
 X = jax.ShapeDtypeStruct((2,), jnp.float32)
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from ireeharness.commands.ios import plan, simctl
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.lane import Lane
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane
+from ireeharness.workload import Workload
 from tests.apple import support
 from tests.ios.conftest import MINE, runtime
 from tests.ios.test_lanes import DOUBLE, ENDLESS, HERE

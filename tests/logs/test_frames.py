@@ -1,7 +1,7 @@
 import pytest
 
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 
 OLD_WORKER = ["iree_task_dispatch_shard_execute", "iree_task_worker_main", "start_thread"]
 NEW_WORKER = ["iree_hal_task_queue_compute_process_drain", "iree_task_worker_thread_entry"]

@@ -1,7 +1,7 @@
 import pytest
 
 from ireeharness.diagnostics.logs.faults import parse
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 from tests.logs.samples import EXPECTED, FIXTURES, NULL_STORE, OVERFLOW, RACE, faults, log
 
 

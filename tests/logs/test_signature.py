@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireeharness.results.finding import Finding, Kind
+from ireeharness.results import Finding, Kind
 from ireeharness.results.signature import merge, signature
 
 

@@ -5,10 +5,11 @@ import pytest
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
 from ireeharness.host import cache
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
+from ireeharness.workload import SameAs
 from ireeharness.workload.compare import compare
-from ireeharness.workload.spec import BuiltinOptions, SameAs
+from ireeharness.workload.spec import BuiltinOptions
 
 SMALL = {"lstm-train": {}, "lstm-infer": {}, "scan-rng": {}, "big-buffer": {"elements": "5000"}}
 

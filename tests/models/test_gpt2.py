@@ -17,9 +17,10 @@ from ireeharness.models.gpt2.tokenizer import Tokenizer
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload.spec import BuiltinOptions, Call
+from ireeharness.workload import Call
+from ireeharness.workload.spec import BuiltinOptions
 
 SMALL = Config(vocab_size=256, n_positions=64, n_embd=32, n_layer=2, n_head=2)
 

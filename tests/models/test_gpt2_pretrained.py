@@ -10,7 +10,7 @@ from ireeharness.models.gpt2 import hub
 from ireeharness.models.gpt2.tokenizer import Tokenizer
 
 from ireeharness.frontends import builtins
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload.compare import compare
 from ireeharness.workload.spec import BuiltinOptions

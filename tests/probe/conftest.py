@@ -5,9 +5,9 @@ import pytest
 from ireeharness.commands.run import run
 from ireeharness.engines.select import open_lane
 from ireeharness.errors import CannotTest
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.toolchain.build import flavour
-from ireeharness.workload.spec import Call, Workload
+from ireeharness.workload import Call, Workload
 from ireeharness.workload.values import parse
 
 PLANTED = Path(__file__).parent / "planted.mlir"

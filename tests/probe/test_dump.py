@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.compiler.ir import barriers, dump
 from ireeharness.compiler.ir.sources import Sources
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 
 HERE = Path(__file__).parent
 

@@ -8,8 +8,8 @@ from ireeharness.compiler.probe_plan import plan
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 
 CASES = Path(__file__).parent.parent / "cases"
 GATHER = CASES / "gather-not-clamped.mlir"

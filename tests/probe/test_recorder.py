@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from ireeharness.compiler.compile import compile_workload
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import Workload
 
 PLANTED = Path(__file__).parent / "planted.mlir"
 SYSTEM_LIBRARY = "--iree-llvmcpu-link-embedded=false"

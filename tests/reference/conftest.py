@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from ireeharness.host import cache
-from ireeharness.workload import values
-from ireeharness.workload.spec import Call, Workload
-from ireeharness.workload.values import Value
+from ireeharness.workload import Call, Value, Workload, values
 
 CASES = Path(__file__).parents[1] / "cases"
 

@@ -9,14 +9,13 @@ import pytest
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import CannotTest
 from ireeharness.frontends import builtins
-from ireeharness.reference import exchange
 from ireeharness.reference.child import bench, excuses
+from ireeharness.reference.job import Job
 from ireeharness.reference.xla import XlaReference
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload import values
+from ireeharness.workload import Value, values
 from ireeharness.workload.spec import BuiltinOptions
-from ireeharness.workload.values import Value
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ def explain():
     def ask(workload, actual, lane=None):
         actual = values.parse(actual) if isinstance(actual, str) else Value.of(actual)
         demoted = compiler_of(Lane()).demoted_types((lane or Lane()).compile_flags)
-        with bench.opened(exchange.Job.of(workload)) as opened:
+        with bench.opened(Job.of(workload)) as opened:
             excuse = excuses.find(opened, 0, 0, actual, demoted)
         return excuse and excuse.reason
 

@@ -10,15 +10,13 @@ import safetensors.numpy
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import child, releases
-from ireeharness.reference import exchange
 from ireeharness.reference.child import bench
+from ireeharness.reference.job import Job
 from ireeharness.reference.xla import XlaReference
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload import values
+from ireeharness.workload import Call, ResultOf, SameAs, Workload, values
 from ireeharness.workload.compare import compare
-from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
-from ireeharness.workload.values import Value
 
 HERE = Path(__file__).parent
 
@@ -30,8 +28,8 @@ ADD = """module @m { func.func @plus(%a: tensor<2xui32>, %b: tensor<2xui32>) -> 
 
 def here(workload):
     """What `XlaReference.results` does, without the seconds that a child takes to start."""
-    with bench.opened(exchange.Job.of(workload)) as opened:
-        return {call: [Value.of(a) for a in arrays] for call, arrays in opened.plain.items()}
+    with bench.opened(Job.of(workload)) as opened:
+        return bench.results(opened)
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,19 @@ from pathlib import Path
 import msgspec
 from hypothesis import strategies as st
 
-from ireeharness.results.finding import Finding, Frame, Stack
-from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane
-from ireeharness.results.report import (
-    Bisection,
-    Evidence,
+from ireeharness.results import (
+    CPU_DRIVERS,
+    SANITIZERS,
+    Finding,
+    Frame,
+    Lane,
     LaneResult,
     Report,
-    Sample,
     Span,
-    StressSummary,
-    Sweep,
-    Transition,
+    Stack,
     Verdict,
 )
+from ireeharness.results.report import Bisection, Evidence, Sample, StressSummary, Sweep, Transition
 
 CASE = Path(__file__).parents[1] / "cases" / "latent-scatter-race.mlir"
 LINE = next(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ireeharness.reports import axes, html, loss_chart, timeline_chart
 from ireeharness.reports.excerpts import excerpt
-from ireeharness.results.report import Span
+from ireeharness.results import Span
 from tests.reports import samples
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ireeharness.results import wording
-from ireeharness.results.report import Bisection, Report, StressSummary, Verdict
+from ireeharness.results import Report, Verdict, wording
+from ireeharness.results.report import Bisection, StressSummary
 from tests.reports import samples
 from tests.reports.samples import lane
 

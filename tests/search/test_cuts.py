@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.commands.shrink.cuts import reductions
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.trials.sameness import Names, across_cuts, across_releases, across_sizes
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ireeharness.commands.sweep import known_limits
-from ireeharness.results.finding import Finding
-from ireeharness.workload.spec import Workload
+from ireeharness.results import Finding
+from ireeharness.workload import Workload
 
 
 @pytest.mark.parametrize(

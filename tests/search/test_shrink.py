@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from ireeharness.frontends import load
-from ireeharness.workload import saving, values
-from ireeharness.workload.spec import Call, ResultOf, SameAs, Workload
-from ireeharness.workload.values import Value
+from ireeharness.workload import Call, ResultOf, SameAs, Value, Workload, saving, values
 
 # The scatter's indices are unique in the first round, and all 0 in the second.
 RACE_IN_A_LOOP = """\

@@ -17,7 +17,7 @@ from ireeharness.engines.select import open_lane
 from ireeharness.frontends.load import load
 from ireeharness.host import sentinel
 from ireeharness.host.machine import cores
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
 

@@ -17,11 +17,11 @@ from ireeharness.commands.stress.campaign import Campaign
 from ireeharness.engines.base import Runner
 from ireeharness.engines.select import prepare
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials import seeds
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally, Variant
-from ireeharness.workload.values import Value
+from ireeharness.workload import Value
 
 CAMPAIGN = Campaign(id="one", workload="x.mlir", lane=Lane())
 

@@ -7,7 +7,7 @@ import pytest
 from ireeharness import locations
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.child import run
-from ireeharness.results.lane import SANITIZERS
+from ireeharness.results import SANITIZERS
 from ireeharness.toolchain import cmake, compilers, flags
 from ireeharness.toolchain.build import flavour
 from ireeharness.toolchain.detect import flavour_of

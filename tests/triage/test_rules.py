@@ -8,8 +8,7 @@ from ireeharness.commands.triage import first_dispatch
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, Observation
 from ireeharness.commands.triage.rules import decide
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane
+from ireeharness.results import Finding, Lane
 from ireeharness.trials import memory
 
 PASS, UNCLEAR, SKIP = Observation("pass"), Observation("unclear"), Observation("skip")

@@ -10,12 +10,12 @@ from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials import judge
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.lane import run_lane
+from ireeharness.workload import Call
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Call
 from ireeharness.workload.values import parse_all
 from tests.conftest import CASES
 

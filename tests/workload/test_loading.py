@@ -9,10 +9,9 @@ from ireeharness.cli import pasted
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.errors import UsageError
 from ireeharness.frontends.load import load
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.workload import toml_file, vmfb
+from ireeharness.results import Lane, Limits
+from ireeharness.workload import ResultOf, SameAs, toml_file, vmfb
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import ResultOf, SameAs
 
 COUNTER = Path(__file__).parent.parent / "run" / "counter.toml"
 

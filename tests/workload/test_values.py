@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.errors import UsageError
-from ireeharness.workload import dtypes, values
+from ireeharness.workload import NULL, dtypes, values
 from ireeharness.workload.compare import compare
-from ireeharness.workload.values import NULL, parse, parse_all
+from ireeharness.workload.values import parse, parse_all
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,6 @@ from ireeharness.commands.bundle.manifest import (
     Settings,
     Weights,
 )
-from ireeharness.commands.bundle.naming import renamed
 from ireeharness.commands.bundle.privacy import Scrubber
 from ireeharness.commands.bundle.steps import spell_steps
 from ireeharness.compiler.tools import compiler_of
@@ -31,12 +30,11 @@ from ireeharness.frontends import load
 from ireeharness.host import cache, machine, releases
 from ireeharness.progress import activity
 from ireeharness.reports import json
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import Packed, Report
+from ireeharness.results import Finding, Report
+from ireeharness.results.report import Packed
 from ireeharness.trials.case import Case
 from ireeharness.units import count, format_size
-from ireeharness.workload import saving
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload, saving
 
 LARGE_WEIGHTS = 16 << 20
 """Parameter files are packed up to this much in all. GitHub takes attachments of 25 MB."""
@@ -93,7 +91,8 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
         Contents.read(root, members, output)  # what `replay` would refuse is not written
         with activity(f"Writing {output}"):
             archive.pack(root, output)
-        result.findings = renamed(result.findings, str(root / file.program), str(workload.program))
+        paths = str(root / file.program), str(workload.program)
+        result.findings = [found.with_source_paths(*paths) for found in result.findings]
     result.outputs = []
     summary = Packed(file=str(output), size=output.stat().st_size, stock_tools=manifest.stock_tools)
     return Report(
@@ -132,12 +131,12 @@ def _with_log(finding: Finding, root: Path, scrubber: Scrubber) -> Finding:
             (root / "logs/failure.log").write_text(text, encoding="utf-8")
             name = "logs/failure.log"
     plain = scrubber.document(msgspec.to_builtins(finding))
-    return msgspec.structs.replace(msgspec.convert(plain, Finding), log=name)
+    return msgspec.convert(plain, Finding).replace(log=name)
 
 
 def _scrubbed(report: Report, scrubber: Scrubber) -> Report:
     """Its origin is a command line, which the workload file replaces."""
-    document = msgspec.json.decode(json.render(msgspec.structs.replace(report, origin=None)))
+    document = msgspec.json.decode(json.render(report.replace(origin=None)))
     return msgspec.convert(scrubber.document(document), Report)
 
 

@@ -11,10 +11,9 @@ from ireeharness.commands.bundle.manifest import SCRIPT, WORKLOAD, Manifest, dam
 from ireeharness.errors import UsageError
 from ireeharness.frontends import load
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane
-from ireeharness.workload import files, toml_file
+from ireeharness.results import Lane
+from ireeharness.workload import Workload, files, toml_file
 from ireeharness.workload.options import WorkloadOptions
-from ireeharness.workload.spec import Workload
 from ireeharness.workload.toml_file import InputTable, WorkloadFile
 
 # Any other value with one of these in it could name a file elsewhere.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ireeharness.commands.bundle.privacy import Scrubber
 from ireeharness.compiler.flags import name_of
+from ireeharness.workload import Workload
 from ireeharness.workload.saving import Folder
-from ireeharness.workload.spec import Workload
 
 _FOLDER = "files/"
 

@@ -7,9 +7,7 @@ from pathlib import Path
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
 from ireeharness.commands.bundle.steps import Steps
 from ireeharness.reports.markdown import code, table, text
-from ireeharness.results import wording
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import Report
+from ireeharness.results import Finding, Report, wording
 from ireeharness.units import count, format_size
 
 # GitHub takes 65,536 characters in an issue. The whole of each is in the bundle.

@@ -9,8 +9,7 @@ from msgspec import Meta
 from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits, Sanitizer
+from ireeharness.results import Finding, Lane, Limits, Sanitizer
 from ireeharness.results.wording import printable
 
 VERSION = 1

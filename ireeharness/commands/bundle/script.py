@@ -9,8 +9,7 @@ from ireeharness.commands import rerun
 from ireeharness.commands.bundle.manifest import WORKLOAD, Manifest
 from ireeharness.commands.bundle.steps import Steps
 from ireeharness.engines import stock
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Limits
+from ireeharness.results import Finding, Limits
 
 # Well beyond a start of the tool on a busy machine.
 _LEAST_HANG_SECONDS = 10
@@ -59,7 +58,7 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     about = " ".join((finding.signature if finding else manifest.workload).split())
     text = _HEAD.format(about=about, install=plan.install, quoted_install=shlex.quote(plan.install))
     kind = finding.kind if finding else None
-    timed = '"$timer" "$seconds" ' * (kind == "hang")
+    timed = '"$timer" "$seconds" ' if kind == "hang" else ""
     if timed:
         text += _TIMEOUT.format(seconds=max(_LEAST_HANG_SECONDS, math.ceil(hang_seconds)))
     if plan.compiles:
@@ -69,8 +68,8 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
         text += f'[ -f {name} ] || {{ echo "Put the weights here first:" {name} >&2; exit 125; }}\n'
     compiling = finding is not None and finding.in_compiler
     for command in plan.compiles:
-        text += f'\n{timed * compiling}{command} >"$out/log" 2>&1\nstatus=$?\n'
-        text += _verdict(finding, "") * compiling
+        text += f'\n{timed if compiling else ""}{command} >"$out/log" 2>&1\nstatus=$?\n'
+        text += _verdict(finding, "") if compiling else ""
         text += '[ "$status" -eq 0 ] || untested "iree-compile refused the program"\n'
     if plan.run:
         text += _trials(plan, manifest, timed)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-import msgspec
 import numpy as np
 
 from ireeharness.apple import targets
@@ -16,14 +15,13 @@ from ireeharness.engines import sequence, stock
 from ireeharness.engines.select import prepare, resolve
 from ireeharness.errors import CannotTest
 from ireeharness.host import releases
-from ireeharness.results.finding import Fault, Finding
-from ireeharness.results.lane import Limits
+from ireeharness.results import Fault, Finding, Limits
 from ireeharness.trials import judge
+from ireeharness.workload import NULL, Value, Workload
 from ireeharness.workload.binding import BoundCall
 from ireeharness.workload.saving import Folder
-from ireeharness.workload.spec import Workload, is_module
+from ireeharness.workload.spec import is_module
 from ireeharness.workload.toml_file import WorkloadFile
-from ireeharness.workload.values import NULL, Value
 
 _OUT = "\0"
 """Stands for the scratch folder until a word is quoted. No flag or name can hold it."""
@@ -50,9 +48,7 @@ def spell_steps(
     findings: Sequence[Finding],
 ) -> Steps:
     """`file` describes `workload` by the names that it has in `folder`, and `findings` are its."""
-    plain = msgspec.structs.replace(
-        manifest.settings.lane(), sanitizer="plain", chaos=False, probe=False
-    )
+    plain = manifest.settings.lane().replace(sanitizer="plain", chaos=False, probe=False)
     lane = resolve(workload, plain)
     versions: dict[releases.Part, str | None] = {
         "compiler": lane.iree,

@@ -10,8 +10,7 @@ from ireeharness.compiler.invoke import shell_safe_scratch
 from ireeharness.errors import CannotTest
 from ireeharness.host import child, releases
 from ireeharness.progress import activity
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import LaneResult
+from ireeharness.results import Finding, LaneResult
 from ireeharness.trials.case import Case
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.tracker import FailureTracker

@@ -5,11 +5,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.apple import crash_reports
-from ireeharness.results.finding import Finding
-from ireeharness.results.report import Report
+from ireeharness.results import Finding, Report
 
 
 def collect(report: Report, folder: Path) -> None:
@@ -34,4 +31,4 @@ def _with_copied_log(finding: Finding, copy: Path) -> Finding:
     for report in crash_reports.named_in(copy.read_text(errors="replace")):
         with suppress(FileNotFoundError):  # macOS retires old ones, and the log holds its text
             shutil.copyfile(report, copy.with_name(report.name))
-    return msgspec.structs.replace(finding, log=str(copy))
+    return finding.replace(log=str(copy))

@@ -13,10 +13,10 @@ from ireeharness.engines import stock
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import CannotTest
-from ireeharness.results.lane import Lane
+from ireeharness.results import Lane
 from ireeharness.toolchain import cmake
-from ireeharness.workload.spec import Workload, is_module
-from ireeharness.workload.values import Value
+from ireeharness.workload import Value, Workload
+from ireeharness.workload.spec import is_module
 
 _LONGEST_INPUT = 200
 

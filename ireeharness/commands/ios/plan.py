@@ -6,14 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.apple.platforms import SIMULATOR, Arch
 from ireeharness.engines.embedded import runtimes as user_runtimes
 from ireeharness.engines.kinds import WHEEL
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, Lane, Sanitizer
-from ireeharness.workload.spec import Workload
+from ireeharness.results import CPU_DRIVERS, SANITIZERS, Lane, Sanitizer
+from ireeharness.workload import Workload
 
 _TARGETS: dict[str, Arch] = {"ios-simulator-arm64": "arm64", "ios-simulator-x86_64": "x86_64"}
 
@@ -46,7 +44,7 @@ class Plan:
 
     def lanes(self) -> list[Lane]:
         return [
-            msgspec.structs.replace(self.base, driver=d, sanitizer=s, runtime=self.runtimes.get(s))
+            self.base.replace(driver=d, sanitizer=s, runtime=self.runtimes.get(s))
             for d in self.drivers
             for s in self.sanitizers
         ]
@@ -69,7 +67,7 @@ def make(workload: Workload, lane: Lane, options: SimulatorOptions) -> Plan:
     own_program = workload.is_executable
     tools = [user_runtimes.inspect(path).tool for path in options.runtimes.values()]
     arch = _arch([workload.program] if own_program else [t for t in tools if t], lane.target)
-    base = msgspec.structs.replace(lane, target=f"ios-simulator-{arch}")
+    base = lane.replace(target=f"ios-simulator-{arch}")
     where = (options.simulator, options.ios_version)
     if own_program:
         return Plan(base, arch, [base.driver], options.sanitizers[:1] or ["plain"], {}, *where)

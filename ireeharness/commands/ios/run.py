@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.commands.ios import plan, simctl, simulator
 from ireeharness.commands.ios.collect import collect
 from ireeharness.commands.ios.plan import Plan, SimulatorOptions
@@ -14,12 +12,10 @@ from ireeharness.commands.matrix import matrix
 from ireeharness.commands.triage.triage import DEFAULT_BUDGET, triage
 from ireeharness.engines.select import prepare
 from ireeharness.errors import CannotTest
-from ireeharness.results.finding import Fault
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import LaneResult, Report
+from ireeharness.results import Fault, Lane, LaneResult, Limits, Report
 from ireeharness.results.signature import merge
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 
 def ios(
@@ -89,7 +85,7 @@ def _in_simulator(
     installed = simctl.installed()
     plan.require_runtimes(workload, planned)
     chosen = simulator.choose(installed, planned.arch, planned.simulator, planned.ios_version)
-    planned = replace(planned, base=msgspec.structs.replace(planned.base, launcher=chosen.launcher))
+    planned = replace(planned, base=planned.base.replace(launcher=chosen.launcher))
     # Bad input should not cost a boot. What else goes wrong comes up again, as a lane's result.
     with suppress(Fault, CannotTest):
         prepare(workload, planned.lanes()[0], limits)
@@ -106,9 +102,7 @@ def _in_simulator(
 def _combined(first: LaneResult, more: LaneResult) -> LaneResult:
     """`first` is the trial that was compared with other lanes. It counts if it has more to say."""
     if more.status == "skip":
-        return msgspec.structs.replace(
-            first, notes=[*first.notes, f"No more trials: {more.reason}"]
-        )
+        return first.replace(notes=[*first.notes, f"No more trials: {more.reason}"])
     more.notes = list(dict.fromkeys([*first.notes, *more.notes]))
     known = {finding.signature for finding in more.findings}
     if new := [finding for finding in first.findings if finding.signature not in known]:

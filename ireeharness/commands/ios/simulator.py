@@ -42,7 +42,7 @@ class Simulator:
         return simctl.command("bootstatus", self.handle, "-b")
 
     def cleanup(self) -> list[list[str]]:
-        verbs = ["shutdown"] * (not self.was_booted) + ["delete"] * bool(self.blueprint)
+        verbs = ([] if self.was_booted else ["shutdown"]) + (["delete"] if self.blueprint else [])
         return [simctl.command(verb, self.handle) for verb in verbs]
 
 

@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import msgspec
-
 from ireeharness.compiler.ir import flow
 from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
-from ireeharness.workload.spec import Call, Workload
-from ireeharness.workload.values import NULL, Value
+from ireeharness.workload import NULL, Call, Value, Workload
 
 # Each execution of a kernel is a run of the whole workload. These are the first ones and the last.
 _MOST_EXECUTIONS = 24
@@ -50,10 +47,10 @@ class Recorder:
         self._program, self._launches = program, list(launches)
         backend = resolve(workload, lane).backend
         driver = "local-sync" if lane.on_cpu else lane.driver
-        self._lane = msgspec.structs.replace(
-            lane, driver=driver, backend=backend, sanitizer="plain", runtime=None, engine=None
+        self._lane = lane.replace(
+            driver=driver, backend=backend, sanitizer="plain", runtime=None, engine=None
         )
-        self._lane = msgspec.structs.replace(self._lane, chaos=False, probe=False, launcher=())
+        self._lane = self._lane.replace(chaos=False, probe=False, launcher=())
         self._disarmed = False
 
     def inputs(self, launch: flow.Launch) -> Iterator[Sequence[Value]]:

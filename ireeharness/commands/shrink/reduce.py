@@ -11,8 +11,7 @@ from ireeharness.compiler.tools import Compiler
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, releases
 from ireeharness.host.python import call_in_child
-from ireeharness.workload import dtypes, values
-from ireeharness.workload.spec import Call, Workload
+from ireeharness.workload import Call, Workload, dtypes, values
 
 _CHILD = "ireeharness.compiler.ir.operations"
 _ELEMENTS = dtypes.OF_MLIR | {"index": "i32"}

@@ -4,22 +4,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.commands import rerun
 from ireeharness.commands.shrink.shrinker import BudgetSpent, Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
-from ireeharness.results.finding import Kind
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import LaneResult, Origin, Report, Shrinking
+from ireeharness.results import Kind, Lane, LaneResult, Report
+from ireeharness.results.report import Origin, Shrinking
 from ireeharness.results.wording import percent
 from ireeharness.trials.case import Case
 from ireeharness.trials.statistics import interval
 from ireeharness.trials.tracker import FailureTracker, Sighting
 from ireeharness.units import count
-from ireeharness.workload import saving
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload, saving
 from ireeharness.workload.toml_file import WorkloadFile
 
 DEFAULT_BUDGET = 600.0
@@ -132,7 +128,7 @@ def _cause(
     if placed or lane.sanitizer != "plain" or lane.target_backend != "llvm-cpu" or lane.runtime:
         return None
     for sanitizer, kind in (("tsan", "race"), ("asan", "out-of-bounds")):
-        checked = msgspec.structs.replace(lane, sanitizer=sanitizer, chaos=False)
+        checked = lane.replace(sanitizer=sanitizer, chaos=False)
         with suppress(CannotTest, UsageError):
             seen = tracker.find(workload, checked, 1, _FIRST_SECONDS)
             if seen and seen.finding.kind == kind and seen.finding.site == "kernel":

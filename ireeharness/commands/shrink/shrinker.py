@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-
 from ireeharness.commands.shrink import isolate
 from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.commands.shrink.reduce import Reducer
@@ -18,11 +16,10 @@ from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.machine import cores
 from ireeharness.progress import activity
-from ireeharness.results.finding import Fault, Finding
-from ireeharness.results.lane import Lane
+from ireeharness.results import Fault, Finding, Lane
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.tracker import FailureTracker, Sighting
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 Item = TypeVar("Item")
 
@@ -110,14 +107,14 @@ class Shrinker:
 
     def _cut_lane(self) -> None:
         if self.lane.chaos:
-            self._try(self.workload, msgspec.structs.replace(self.lane, chaos=False))
+            self._try(self.workload, self.lane.replace(chaos=False))
         if self.lane.hal_driver != "local-task" or self.lane.chaos:
             return
         with activity("Cutting the workers"):
             for workers in _FEWER_WORKERS:
                 if workers >= (self.lane.workers or cores() + 1):
                     break
-                if self._try(self.workload, msgspec.structs.replace(self.lane, workers=workers)):
+                if self._try(self.workload, self.lane.replace(workers=workers)):
                     break
 
     def _cut_flags(self) -> None:

@@ -3,14 +3,13 @@
 import hashlib
 
 import msgspec
-import numpy as np
 
 from ireeharness.errors import UsageError
 from ireeharness.host import cache, releases
-from ireeharness.results.lane import Lane
+from ireeharness.results import Lane
+from ireeharness.results.copyable import Copyable
 from ireeharness.trials import seeds as seed_sets
-from ireeharness.workload.spec import Call, Input, ResultOf, Workload
-from ireeharness.workload.values import NULL, Value
+from ireeharness.workload import NULL, Call, Input, ResultOf, Value, Workload
 
 VERSION = 1
 """Of journals, and of what a seed stands for. A change to either must raise it."""
@@ -25,7 +24,7 @@ _FIRST_LANE_FIELDS = (
 )
 
 
-class Campaign(msgspec.Struct, frozen=True, kw_only=True):
+class Campaign(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     version: int = VERSION
     id: str
     """Stands for the workload's contents, the lane and the seed. The same on every machine."""
@@ -52,7 +51,7 @@ def identify(workload: Workload, lane: Lane, seed: int) -> str:
 
 def pinned(lane: Lane) -> Lane:
     """The lane as another machine must run it, whichever release is installed there."""
-    return msgspec.structs.replace(lane, iree=releases.get(lane.iree).version)
+    return lane.replace(iree=releases.get(lane.iree).version)
 
 
 def seeds_of(seed: int, trials: int | None, shard: tuple[int, int]) -> range:
@@ -87,5 +86,4 @@ def _value_key(value: Input | None) -> str:
         return f"SameAs(argument={value.argument})" if value else "None"
     if value is NULL or value.is_splat:
         return value.spell()
-    data = np.ascontiguousarray(value.array).reshape(-1).view("u1")
-    return f"{value.type} {hashlib.sha256(data.data).hexdigest()}"
+    return f"{value.type} {hashlib.sha256(value.flat_bytes().data).hexdigest()}"

@@ -11,8 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from ireeharness.commands.stress import remote
 from ireeharness.commands.stress.campaign import pinned
 from ireeharness.commands.stress.pool import Batch, Pool
@@ -21,9 +19,9 @@ from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.host import cache
 from ireeharness.progress import activity
 from ireeharness.reference.xla import XlaReference
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.tally import Tally
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 _CONNECT_SECONDS = 10
 # Long enough for a worker to be restarted, or for the first to come up beside its scheduler.
@@ -167,7 +165,7 @@ def connect(
             artifacts[described],
             {str(path): artifacts[path] for path in own},
             pinned(lane),
-            msgspec.structs.replace(limits, deadline=None),  # our clock is not theirs
+            limits.replace(deadline=None),  # our clock is not theirs
             fresh,
         )
         pool = _DaskPool(client, job, {artifact: path for path, artifact in artifacts.items()})

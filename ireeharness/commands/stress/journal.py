@@ -62,7 +62,7 @@ class Journal:
 
     def add(self, tally: Tally, seconds: float) -> None:
         if tally.trials:
-            _write(self._file, _Batch(seconds, msgspec.structs.replace(tally, skipped=None)))
+            _write(self._file, _Batch(seconds, tally.replace(skipped=None)))
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()

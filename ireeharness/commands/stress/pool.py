@@ -1,9 +1,7 @@
 """Where batches of trials run. This machine is the default; `cluster` has the other kind."""
 
 import time
-from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import closing, contextmanager
 from typing import NamedTuple, Protocol
 
 from ireeharness.engines.select import start
@@ -70,9 +68,10 @@ class TrialLoops:
             self._idle.pop().runner.close()
 
 
-class _LocalPool:
-    def __init__(self, loops: TrialLoops, threads: CancellableThreads, jobs: int) -> None:
-        self._loops, self._threads, self._jobs = loops, threads, jobs
+class LocalPool:
+    def __init__(self, setting: Setting, jobs: int, fresh: bool) -> None:
+        self._loops, self._jobs = TrialLoops(setting, fresh), jobs
+        self._threads = CancellableThreads(jobs)
 
     def room(self) -> int:
         return self._jobs
@@ -87,8 +86,6 @@ class _LocalPool:
         self._threads.cancel()
         return [future.result() for future in futures if not future.exception()]
 
-
-@contextmanager
-def local(setting: Setting, jobs: int, fresh: bool) -> Iterator[Pool]:
-    with closing(TrialLoops(setting, fresh)) as loops, CancellableThreads(jobs) as threads:
-        yield _LocalPool(loops, threads, jobs)
+    def close(self) -> None:
+        self._threads.cancel()
+        self._loops.close()

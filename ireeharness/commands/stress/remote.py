@@ -9,16 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from ireeharness.commands.stress.pool import Batch, TrialLoops
 from ireeharness.engines.select import prepare
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits
+from ireeharness.results import Lane, Limits
 from ireeharness.trials.tally import Tally
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 _KIND = "artifact"
 
@@ -156,11 +153,7 @@ def _load(job: Job) -> Workload:
 
 
 def _with_users_paths(tally: Tally, job: Job) -> Tally:
-    def placed(finding: Finding) -> Finding:
-        file, _, line = (finding.source or "").rpartition(":")
-        for path, artifact in job.files.items():
-            if Path(file).parent.name == artifact.key:
-                return msgspec.structs.replace(finding, source=f"{path}:{line}")
-        return finding
-
-    return msgspec.structs.replace(tally, faults=tuple(map(placed, tally.faults)))
+    for path, artifact in job.files.items():
+        here = str(artifact.find())
+        tally = tally.replace(faults=tuple(f.with_source_paths(here, path) for f in tally.faults))
+    return tally

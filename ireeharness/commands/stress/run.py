@@ -1,16 +1,14 @@
 """`stress`: makes a rare failure common, and measures how common."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ireeharness.commands.stress import journal as journals
-from ireeharness.commands.stress import pool as pools
 from ireeharness.commands.stress.batches import BatchScheduler
 from ireeharness.commands.stress.campaign import MOST_TRIALS, Campaign, identify, pinned, seeds_of
+from ireeharness.commands.stress.pool import LocalPool, Pool
 from ireeharness.commands.stress.summary import Summary, report_of, so_far
 from ireeharness.engines import select
 from ireeharness.engines.base import Trial
@@ -19,12 +17,11 @@ from ireeharness.engines.select import choose, prepare
 from ireeharness.errors import UsageError
 from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import Report
+from ireeharness.results import Lane, Limits, Report
 from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 # So many clean trials put the failure rate below 0.3%.
 _DEFAULT_TRIALS = 1000
@@ -61,7 +58,7 @@ def stress(
     """
     if jobs < 1 or (cluster is not None and jobs > 1):
         raise UsageError("--jobs is for this machine, from 1 up", "A cluster runs one a thread.")
-    lane, limits = replace(lane or Lane(), chaos=chaos), limits or Limits()
+    lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
     wanted = seeds_of(seed, _DEFAULT_TRIALS if trials is None and not duration else trials, shard)
     campaign = _campaign(workload, lane, seed, shard, arguments)
     run = LaneRun(blank_result(lane))
@@ -106,7 +103,7 @@ def retry(
 
     The number fixes the chaos, but not the system's own scheduling.
     """
-    lane, limits = replace(lane or Lane(), chaos=chaos), limits or Limits()
+    lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
     run = run_lane(
         workload,
         lane,
@@ -122,10 +119,10 @@ def retry(
     )
     campaign = Campaign(id="", workload=workload.name, lane=lane)
     report = report_of("stress", campaign, run, run.result.seconds)
-    report.lanes[0].findings = [replace(f, seed=trial) for f in report.lanes[0].findings]
+    report.lanes[0].findings = [f.replace(seed=trial) for f in report.lanes[0].findings]
     assert isinstance(report.stress, Summary)
     seeds = [(trial, trial + 1)] if run.tally.trials else []
-    report.stress = replace(report.stress, seeds=seeds, campaign=None, tally=None)
+    report.stress = report.stress.replace(seeds=seeds, campaign=None, tally=None)
     return report
 
 
@@ -154,7 +151,6 @@ def _require_within(wanted: range, book: journals.Journal) -> None:
         )
 
 
-@contextmanager
 def _pool(
     workload: Workload,
     lane: Lane,
@@ -163,17 +159,14 @@ def _pool(
     fresh: bool,
     jobs: int,
     cluster: str | None,
-) -> Iterator[pools.Pool]:
+) -> AbstractContextManager[Pool]:
     if cluster is not None:
         from ireeharness.commands.stress.cluster import connect
 
-        with connect(cluster, workload, lane, limits, fresh) as pool:
-            yield pool
-        return
+        return connect(cluster, workload, lane, limits, fresh)
     if jobs > 1 and limits.memory is None:
-        limits = replace(limits, memory=usable_memory() // jobs)
-    with pools.local(prepare(workload, lane, limits, engine), jobs, fresh) as pool:
-        yield pool
+        limits = limits.replace(memory=usable_memory() // jobs)
+    return closing(LocalPool(prepare(workload, lane, limits, engine), jobs, fresh))
 
 
 def _measure_retry(
@@ -206,6 +199,6 @@ def _measure_retry(
 
 def _calm_result(workload: Workload, lane: Lane, limits: Limits) -> Trial | None:
     """What the trials give without chaos. A seed that is wrong every time is no odd one out."""
-    calm = replace(lane, chaos=False)
+    calm = lane.replace(chaos=False)
     trial = run_lane(workload, calm, limits, trials=_VOTERS, seconds=_VOTING_SECONDS).trial
     return trial if trial and not (trial.findings or trial.skipped) else None

@@ -2,10 +2,9 @@
 
 import shlex
 
-from msgspec.structs import replace
-
 from ireeharness.commands.stress.campaign import Campaign
-from ireeharness.results.report import Report, StressSummary
+from ireeharness.results import Report
+from ireeharness.results.report import StressSummary
 from ireeharness.trials import statistics
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.tally import Tally
@@ -19,7 +18,7 @@ class Summary(StressSummary, kw_only=True):
 
 
 def report_of(command: str, campaign: Campaign, run: LaneRun, seconds: float) -> Report:
-    lane, tally = replace(run.result, seconds=seconds), run.tally
+    lane, tally = run.result.replace(seconds=seconds), run.tally
     low, high = statistics.interval(tally.failures, tally.trials)
     summary = Summary(
         trials=tally.trials,
@@ -30,7 +29,7 @@ def report_of(command: str, campaign: Campaign, run: LaneRun, seconds: float) ->
         steps_to_failure=tally.steps / tally.failures if tally.failures and tally.steps else None,
         seeds=list(tally.seeds),
         campaign=campaign,
-        tally=replace(tally, example=None, skipped=None),
+        tally=tally.replace(example=None, skipped=None),
     )
     if tally.failures and campaign.arguments is not None:
         finding = lane.findings[0]

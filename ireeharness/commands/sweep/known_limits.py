@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ireeharness.compiler.ir.syntax import tensor_types
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.units import format_size
-from ireeharness.workload import dtypes
-from ireeharness.workload.spec import Workload
-from ireeharness.workload.values import Value
+from ireeharness.workload import Value, Workload, dtypes
 
 _POWERS = {2**32: ("4 GiB", "2³²"), 2**31: ("2 GiB", "2³¹")}
 

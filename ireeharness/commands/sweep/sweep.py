@@ -7,20 +7,18 @@ from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
-import msgspec
-
 from ireeharness.commands.sweep import axes, known_limits, numbers
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins, load
 from ireeharness.host.machine import usable_memory
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import CANNOT_TEST, PASS, Report, Sweep
+from ireeharness.results import Lane, Limits, Report
+from ireeharness.results.report import CANNOT_TEST, PASS, Sweep
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.sameness import across_sizes
 from ireeharness.trials.search.edges import Search
 from ireeharness.trials.search.points import PointTester, SearchOptions
+from ireeharness.workload import Workload
 from ireeharness.workload.options import MissingParam, WorkloadOptions, substitute
-from ireeharness.workload.spec import Workload
 
 # Each point may need a compilation, so this many already take hours.
 MAX_GRID = 4096
@@ -43,7 +41,7 @@ def sweep(
     limits, options = limits or Limits(), options or SearchOptions()
     varied = axes.parse(workload_options.params)
     # What is free changes by the second, which would blur an edge that lies on it.
-    held = msgspec.structs.replace(limits, memory=limits.memory or usable_memory())
+    held = limits.replace(memory=limits.memory or usable_memory())
     family = _Family(str(source), workload_options, lane or Lane(), held, options)
     for axis in varied:
         family.require_effect(axis, {other.name: str(other.values[0]) for other in varied})
@@ -65,13 +63,12 @@ class _Family:
     def at(self, values: Mapping[str, str]) -> tuple[Workload, Lane]:
         """`steps` and `workers` also stand for the options of those names."""
         params = {**self.workload_options.params, **values}
-        lane = msgspec.structs.replace(
-            self.lane,
+        lane = self.lane.replace(
             compile_flags=tuple(substitute(flag, params) for flag in self.lane.compile_flags),
             run_flags=tuple(substitute(flag, params) for flag in self.lane.run_flags),
         )
         if "workers" in values:
-            lane = msgspec.structs.replace(lane, workers=_count(values, "workers", _MAX_WORKERS))
+            lane = lane.replace(workers=_count(values, "workers", _MAX_WORKERS))
         if self.source in builtins.NAMES:  # they refuse a name that they do not know
             flags = " ".join([*self.lane.compile_flags, *self.lane.run_flags])
             params = {k: v for k, v in params.items() if k != "workers" and f"{{{k}}}" not in flags}

@@ -6,8 +6,7 @@ from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import Layer
+from ireeharness.results import Lane, Layer
 
 _FLAGS = (X.DIRECT_COMMANDS, X.NO_MICROKERNELS, X.DEBUG_PARTITIONING, X.GENERIC_CPU)
 

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from ireeharness.commands.triage import variations
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
-from ireeharness.workload.spec import Workload
-from ireeharness.workload.values import NULL
+from ireeharness.workload import NULL, Workload
 
 # A reference may take this share of what is left of the budget.
 _SHARE = 1 / 3
@@ -82,7 +79,7 @@ def _more_voters(study: Investigation, experiment: X, voters: Sequence[LaneRun])
             continue
         change = f"IREE {other.iree}" if experiment is X.OTHER_RELEASE else experiment
         name = f"{other.target_backend} with {change}"
-        run = study.run(name, replace(other, engine=None), allowance=study.seconds_left * _SHARE)
+        run = study.run(name, other.replace(engine=None), allowance=study.seconds_left * _SHARE)
         study.record(name, run, "run to break a tie")
         more += [run] if run.result.status == "pass" else []
     return more

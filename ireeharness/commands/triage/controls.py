@@ -9,13 +9,12 @@ from ireeharness.commands.triage.evidence import Observation
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.results import Lane, Status
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import Status
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import trials_to_tell
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 # We aim for one lucky pass in a hundred, and accept one in twenty when time runs short.
 _AIM, _ACCEPT = 0.01, 0.05

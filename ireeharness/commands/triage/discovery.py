@@ -2,19 +2,16 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from ireeharness.commands.triage import consensus, variations
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane
+from ireeharness.results import Finding, Lane
 from ireeharness.results.signature import signature
 from ireeharness.trials import memory
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.summary import fail
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 STRESS = "stress, with chaos"
 
@@ -81,7 +78,7 @@ class Discovery:
         # A hang that comes and goes also passes now and then, but well within the limit.
         if again.result.status != "pass" or again.call_seconds < limit / 2:
             return None
-        study.limits = replace(study.limits, timeout=None)
+        study.limits = study.limits.replace(timeout=None)
         study.record(self._lane.label, again, "slow, not hung")
         study.notes.append(f"It outlasts --timeout, but ends after {again.call_seconds:.3g} s.")
         return again
@@ -184,7 +181,7 @@ class Discovery:
         return Symptom(name, lane, growth.run, growth.workload, growth.measure)
 
     def _stress(self, trials: int, seconds: float) -> Symptom | None:
-        study, own = self._study, replace(self._lane, chaos=True)
+        study, own = self._study, self._lane.replace(chaos=True)
         lanes = {STRESS: own}
         if own.hal_driver == "local-sync" and not study.workload.is_executable:
             threaded = own.on_driver("local-task")

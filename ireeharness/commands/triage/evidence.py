@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from ireeharness.results.finding import Finding, Kind
-from ireeharness.results.lane import Lane
+from ireeharness.results import Finding, Kind, Lane
 
 
 class Experiment(StrEnum):

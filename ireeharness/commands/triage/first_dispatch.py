@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation
@@ -13,10 +11,9 @@ from ireeharness.compiler.ir.sources import Sources
 from ireeharness.engines.kinds import TOOL
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Lane
-from ireeharness.workload import values
+from ireeharness.results import Lane
+from ireeharness.workload import Value, values
 from ireeharness.workload.compare import compare
-from ireeharness.workload.values import Value
 
 _NAME = "tracing each dispatch"
 _TRACE = "--iree-flow-trace-dispatch-tensors"
@@ -65,7 +62,7 @@ def _is_small(setting: Setting) -> bool:
 
 
 def _trace(study: Investigation, lane: Lane) -> Trace:
-    lane = replace(lane, compile_flags=(*lane.compile_flags, _TRACE), engine=TOOL.name, probe=False)
+    lane = lane.replace(compile_flags=(*lane.compile_flags, _TRACE), engine=TOOL.name, probe=False)
     workload = study.workload.unchecked()
     trial = study.run(_NAME, lane, workload=workload, allowance=_SECONDS).trial
     return list(parse(trial.output)) if trial else []

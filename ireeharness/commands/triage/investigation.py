@@ -4,18 +4,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.progress import activity
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits, Sanitizer
-from ireeharness.results.report import Evidence, LaneResult, Status
+from ireeharness.results import Finding, Lane, LaneResult, Limits, Sanitizer, Status
+from ireeharness.results.report import Evidence
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
 from ireeharness.units import count
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 _OUT_OF_TIME = "The budget was spent."
 
@@ -62,8 +59,7 @@ class Investigation:
         users = self.limits.timeout
         if users and self.users_lane:  # it was meant for that lane, and ours may be far slower
             users *= max(1, slowdown(lane) // slowdown(self.users_lane))
-        limits = replace(
-            self.limits,
+        limits = self.limits.replace(
             timeout=timeout or users,
             times_compiler=is_users,
             deadline=time.monotonic() + allowed,

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, NotYetRun
-from ireeharness.results.finding import Finding, Kind
-from ireeharness.results.report import Layer
+from ireeharness.results import Finding, Kind, Layer
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping
 from itertools import chain
 
-from msgspec.structs import replace
-
 from ireeharness.commands.triage import advice, first_dispatch
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
@@ -15,12 +13,10 @@ from ireeharness.commands.triage.rules import Decision, decide
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
-from ireeharness.results.finding import Finding
-from ireeharness.results.lane import Lane, Limits, Sanitizer
-from ireeharness.results.report import Report, Verdict
+from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
 from ireeharness.trials.names import name_frames
 from ireeharness.trials.statistics import rate_below
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 DEFAULT_BUDGET = 600.0
 
@@ -88,8 +84,8 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         verdict.dispatch, verdict.source = first_dispatch.find(study, controls)
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
     if study.seconds_left:
-        limits = replace(
-            study.limits, deadline=time.monotonic() + min(study.seconds_left, _NAMING_SECONDS)
+        limits = study.limits.replace(
+            deadline=time.monotonic() + min(study.seconds_left, _NAMING_SECONDS)
         )
         name_frames(symptom.run, limits, controls.trials_to_clear)
 

@@ -1,18 +1,14 @@
 """What each experiment changes about a workload and a lane."""
 
 from collections.abc import Mapping
-from dataclasses import replace as replace_fields
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.compiler.flags import name_of, override
 from ireeharness.errors import CannotTest
 from ireeharness.host import releases
-from ireeharness.results.lane import Lane, Sanitizer
-from ireeharness.workload import vmfb
-from ireeharness.workload.spec import Call, SameAs, Workload
-from ireeharness.workload.values import Value
+from ireeharness.results import Lane, Sanitizer
+from ireeharness.workload import Call, SameAs, Value, Workload, vmfb
 
 # As large as a main thread's, which is what local-sync runs kernels on.
 LARGE_STACK = f"--task_worker_stack_size={8 << 20}"
@@ -52,11 +48,11 @@ def lanes(
         return [lane.on_driver(experiment.value, backend)]
     if experiment in SANITIZER_LANES:
         sanitizer, driver = SANITIZER_LANES[experiment]
-        checked = replace(lane, sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
+        checked = lane.replace(sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
         if lane.launcher and not checked.runtime:
             raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")
         engine = lane.engine if checked.runtime == lane.runtime else None
-        return [replace(checked, engine=engine).on_driver(driver, "llvm-cpu")]
+        return [checked.replace(engine=engine).on_driver(driver, "llvm-cpu")]
     if experiment in (X.ONE_WORKER, X.LARGE_STACK, X.BARE_SCHEDULER):
         return [_scheduler_variation(experiment, lane)]
     if experiment is X.OTHER_RUNTIME:
@@ -76,9 +72,9 @@ def _scheduler_variation(experiment: X, lane: Lane) -> Lane:
     if lane.hal_driver != "local-task":
         raise NotApplicable
     if experiment is not X.LARGE_STACK:
-        lane = replace(lane, workers=1)
+        lane = lane.replace(workers=1)
     if experiment is not X.ONE_WORKER:
-        lane = replace(lane, run_flags=tuple(override(lane.run_flags, [LARGE_STACK])))
+        lane = lane.replace(run_flags=tuple(override(lane.run_flags, [LARGE_STACK])))
     return lane.on_driver("local-task", "vmvx") if experiment is X.BARE_SCHEDULER else lane
 
 
@@ -89,7 +85,7 @@ def _with_flag(experiment: X, lane: Lane) -> Lane:
     flags = override(lane.compile_flags, [flag])
     if experiment is X.GENERIC_CPU:
         flags = [f for f in flags if name_of(f) != "iree-llvmcpu-target-cpu-features"]
-    return replace(lane, compile_flags=tuple(flags))
+    return lane.replace(compile_flags=tuple(flags))
 
 
 def _other_runtimes(lane: Lane) -> list[Lane]:
@@ -98,8 +94,8 @@ def _other_runtimes(lane: Lane) -> list[Lane]:
     own = releases.get(lane.iree_runtime or lane.iree).version
     known = sorted({*releases.KNOWN, own}, key=releases.order)
     places = [known.index(own) + step for step in ((0, 1, -1) if lane.runtime else _NEIGHBOURS)]
-    stock = replace(lane, runtime=None, engine=None if lane.runtime else lane.engine)
-    return [replace(stock, iree_runtime=known[i]) for i in places if 0 <= i < len(known)]
+    stock = lane.replace(runtime=None, engine=None if lane.runtime else lane.engine)
+    return [stock.replace(iree_runtime=known[i]) for i in places if 0 <= i < len(known)]
 
 
 def _other_release(lane: Lane) -> Lane:
@@ -109,7 +105,7 @@ def _other_release(lane: Lane) -> Lane:
     own, installed = releases.get(lane.iree).version, releases.installed_version()
     earlier = [v for v in releases.KNOWN if releases.order(v) < releases.order(own)]
     other = installed if own != installed or not earlier else earlier[-1]
-    return replace(lane, iree=other, iree_runtime=None, runtime=None, engine=None)
+    return lane.replace(iree=other, iree_runtime=None, runtime=None, engine=None)
 
 
 def with_separate_buffers(workload: Workload) -> Workload:
@@ -118,14 +114,14 @@ def with_separate_buffers(workload: Workload) -> Workload:
         for position, given in enumerate(inputs):
             if isinstance(given, SameAs) and isinstance(inputs[given.argument], Value):
                 inputs[position] = inputs[given.argument]
-        return replace_fields(call, inputs=tuple(inputs))
+        return replace(call, inputs=tuple(inputs))
 
     if not any(isinstance(given, SameAs) for call in workload.calls for given in call.inputs):
         raise NotApplicable
     calls = tuple(map(separate, workload.calls))
     if any(isinstance(given, SameAs) for call in calls for given in call.inputs):
         raise CannotTest("The shared buffer is an earlier call's result, which cannot be copied")
-    return replace_fields(workload, calls=calls)
+    return replace(workload, calls=calls)
 
 
 def without_companions(workload: Workload, modules: tuple[vmfb.Module, ...]) -> Workload:
@@ -137,4 +133,4 @@ def without_companions(workload: Workload, modules: tuple[vmfb.Module, ...]) -> 
     alone = workload.with_calls(kept)
     if alone is None or others & set(modules[-1].needs):
         raise CannotTest("The main module depends on the other")
-    return replace_fields(alone, companions=())
+    return replace(alone, companions=())

@@ -56,7 +56,7 @@ class Schedule:
         for region in self.regions:
             lines.append(f"region {'awaited' if region.awaited else 'free'}")
             for stage in region.stages:
-                members = (f"{symbols[m.kernel]}{'?' * m.may_be_empty}" for m in stage)
+                members = (f"{symbols[m.kernel]}{'?' if m.may_be_empty else ''}" for m in stage)
                 lines.append(f"stage {' '.join(members)}")
         return "".join(f"{line}\n" for line in lines)
 

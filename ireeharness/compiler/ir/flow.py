@@ -75,8 +75,8 @@ class Program:
             *self._lines[start : end + 1],
             f"  func.func @main({arguments}) -> ({types}) {{",
             *(f"    {name} = {value}" for name, value in launch.constants),
-            f"    {f'%result:{count} = ' * bool(count)}{launch.operation}",
-            f"    return{f' {results} : {types}' * bool(count)}",
+            f"    {f'%result:{count} = ' if count else ''}{launch.operation}",
+            f"    return{f' {results} : {types}' if count else ''}",
             "  }",
             "}",
         ]

@@ -10,15 +10,15 @@ from ireeharness.errors import CannotTest
 _FUNCTIONS = ("func.func", "util.func")
 
 
-def count(site: str, source: str, target: str, depth: int) -> int:
+def count(site: Path, source: Path, target: Path, depth: int) -> int:
     """How many operations `cut` numbers at that depth. It also writes the program as text."""
     with _bindings(site).Context():
         module = _parse(site, source)
-        Path(target).write_text(f"{module}\n")
+        target.write_text(f"{module}\n")
         return len(list(_at_depth(module.operation, depth)))
 
 
-def inline(site: str, source: str, target: str) -> bool:
+def inline(site: Path, source: Path, target: Path) -> bool:
     """A function's signature can change only once nothing calls it."""
     with _bindings(site).Context():
         from iree.compiler.passmanager import PassManager
@@ -28,11 +28,11 @@ def inline(site: str, source: str, target: str) -> bool:
             PassManager.parse("builtin.module(inline,symbol-dce)").run(module.operation)
         except Exception:  # its class differs between releases
             return False
-        Path(target).write_text(f"{module}\n")
+        target.write_text(f"{module}\n")
         return True
 
 
-def cut(site: str, source: str, target: str, depth: int, kept: list[int]) -> bool:
+def cut(site: Path, source: Path, target: Path, depth: int, kept: list[int]) -> bool:
     """Keeps only these of the operations at that depth. Returns whether that is a valid program.
 
     Depth 0 is the module's functions and globals. A result that is still needed becomes an argument
@@ -58,11 +58,11 @@ def cut(site: str, source: str, target: str, depth: int, kept: list[int]) -> boo
             text = str(ir.Module.parse(module.operation.get_asm(assume_verified=False)))
         except Exception:
             return False
-        Path(target).write_text(text + "\n")
+        target.write_text(text + "\n")
         return True
 
 
-def entry(site: str, source: str) -> tuple[str, list[str]] | None:
+def entry(site: Path, source: Path) -> tuple[str, list[str]] | None:
     """The first public function, and the types of its arguments."""
     ir = _bindings(site)
     with ir.Context():
@@ -74,17 +74,17 @@ def entry(site: str, source: str) -> tuple[str, list[str]] | None:
     return None
 
 
-def _bindings(site: str) -> Any:
+def _bindings(site: Path) -> Any:
     """`site` is the folder of the release whose syntax the program has."""
-    if site not in sys.path:
-        sys.path.insert(0, site)
+    if str(site) not in sys.path:
+        sys.path.insert(0, str(site))
     from iree.compiler import ir
 
     return ir
 
 
-def _parse(site: str, source: str) -> Any:
-    data = Path(source).read_bytes().removeprefix(b"\xef\xbb\xbf")
+def _parse(site: Path, source: Path) -> Any:
+    data = source.read_bytes().removeprefix(b"\xef\xbb\xbf")
     try:
         return _bindings(site).Module.parse(data)
     except Exception as error:

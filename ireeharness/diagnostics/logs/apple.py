@@ -9,7 +9,7 @@ from ireeharness.diagnostics.logs.draft import Draft, Trace
 from ireeharness.diagnostics.logs.frame_lines import columns_frame
 from ireeharness.diagnostics.logs.lines import clipped
 from ireeharness.diagnostics.logs.stops import signal_of_exception, stopped
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 
 _TOOL = "Apple crash report"
 _MEMBER = re.compile(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
-from ireeharness.results.finding import Details, Finding, Frame, Kind, Site, Stack
+from ireeharness.results import Details, Finding, Frame, Kind, Site, Stack
 from ireeharness.results.signature import signature
 
 # A runaway recursion prints thousands of frames, and the first hundred say all that they do.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ireeharness.diagnostics.logs import apple, debuggers, messages, sanitizers
 from ireeharness.diagnostics.logs.draft import Draft
 from ireeharness.diagnostics.logs.lines import clipped, streams
-from ireeharness.results.finding import Finding
+from ireeharness.results import Finding
 from ireeharness.results.signature import merge
 
 # How many lines a program's last words may come before the signal that follows from them. An

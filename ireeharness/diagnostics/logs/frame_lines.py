@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 
 # Without symbols, a tool names the nearest exported function. None is this long.
 _LONGEST_FUNCTION = 1 << 17

@@ -5,7 +5,7 @@ import re
 from ireeharness.diagnostics.logs.draft import Draft, Trace
 from ireeharness.diagnostics.logs.frame_lines import columns_frame, sanitizer_frame
 from ireeharness.diagnostics.status import CODES, IreeStatus
-from ireeharness.results.finding import Details, Kind, Site
+from ireeharness.results import Details, Kind, Site
 
 SHELL = "shell"
 """The tool of a notice that only names the signal, such as `Segmentation fault (core dumped)`."""

@@ -5,7 +5,8 @@ import re
 from ireeharness.diagnostics.logs.draft import Draft, Trace
 from ireeharness.diagnostics.logs.frame_lines import described, sanitizer_frame
 from ireeharness.diagnostics.logs.open_reports import OpenReports
-from ireeharness.results.finding import Kind
+from ireeharness.results import Kind
+from ireeharness.units import count
 
 _KINDS: tuple[tuple[str, Kind], ...] = (
     ("race", "race"),
@@ -134,7 +135,7 @@ class _Reader:
     def _leak(self, how: str, size: int, objects: int) -> None:
         self.reports.close(*(draft for draft in self.reports.open if draft.tool == "LeakSanitizer"))
         self._leaks_announced = True
-        message = f"LeakSanitizer: {size} bytes leaked in {objects} object{'s' * (objects != 1)}"
+        message = f"LeakSanitizer: {size} bytes leaked in {count(objects, 'object')}"
         draft = Draft(self.reports.line, "LeakSanitizer", "memory-growth", message, "leak")
         draft.details = {"leak": how, "bytes": size, "objects": objects}
         self.reports.begin_stack(self.reports.begin(draft), "allocated", True)
@@ -143,7 +144,7 @@ class _Reader:
         waiting = [s for s in self.reports.stacks if s.trace.faulting and not s.trace.frames]
         waiting = [s for s in waiting if s.draft.address == address] or waiting
         stack = waiting[-1] if waiting else self.reports.begin_stack(self._headless(), "", True)
-        stack.trace.title = f"{access} of {size} byte{'s' * (size != 1)}"
+        stack.trace.title = f"{access} of {count(size, 'byte')}"
         stack.draft.message += f", a {stack.trace.title}"
         stack.draft.details |= {"access": access, "bytes": size}
         stack.draft.address = address
@@ -161,7 +162,7 @@ class _Reader:
         # The two accesses overlap, so the nearest address tells whose second one this is.
         due.sort(key=lambda d: (abs((d.address or address) - address), -d.line))
         draft = due[0] if due else self._headless()
-        title = f"{access} of {size} byte{'s' * (size != 1)}"
+        title = f"{access} of {count(size, 'byte')}"
         draft.message += f" and a {title}" if seen else f" between a {title}"
         if not seen:
             draft.address, draft.thread = address, thread.removeprefix("thread ")

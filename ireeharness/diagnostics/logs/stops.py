@@ -5,7 +5,7 @@ from collections import Counter
 
 from ireeharness.diagnostics.frames import identity, is_null, site_of
 from ireeharness.diagnostics.logs.draft import Draft, Trace
-from ireeharness.results.finding import Frame
+from ireeharness.results import Frame
 
 # A function this often on a stack that cannot be read has run out of stack. So has one that is
 # there a thousand times at a fault: no traversal in IREE goes so deep.

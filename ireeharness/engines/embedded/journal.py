@@ -8,7 +8,7 @@ from typing import BinaryIO, Literal
 from ireeharness.engines.embedded import values
 from ireeharness.errors import CannotTest
 from ireeharness.results.finding import BETWEEN_CALLS, LOAD, START_UP, TEARDOWN
-from ireeharness.workload.values import NULL, Value
+from ireeharness.workload import NULL, Value
 
 VERSION = 1
 _HEAD = b"ireeharness-journal"

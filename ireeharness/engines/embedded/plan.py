@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ireeharness.engines.embedded import values
-from ireeharness.workload import dtypes
+from ireeharness.workload import NULL, Input, ResultOf, SameAs, Value, dtypes
 from ireeharness.workload.binding import BoundCall
-from ireeharness.workload.spec import Input, ResultOf, SameAs
-from ireeharness.workload.values import NULL, Value
 
 VERSION = 1
 

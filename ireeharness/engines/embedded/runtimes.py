@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ireeharness.errors import UsageError
-from ireeharness.results.lane import Sanitizer
+from ireeharness.results import Sanitizer
 from ireeharness.toolchain import binaries, cmake, detect, flags
 
 _CONFIG = "IREERuntimeConfig.cmake"

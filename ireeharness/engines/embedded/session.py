@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ireeharness.engines.embedded import values
-from ireeharness.workload import dtypes
+from ireeharness.workload import NULL, Value, dtypes
 from ireeharness.workload.binding import BoundCall
-from ireeharness.workload.values import NULL, Value
 
 if TYPE_CHECKING:
     from ireeharness.engines.embedded import _embedded

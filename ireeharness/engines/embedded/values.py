@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ireeharness.workload import dtypes
-from ireeharness.workload.values import Value, from_bytes
+from ireeharness.workload import Value, dtypes
+from ireeharness.workload.values import from_bytes
 
 
 def pattern(value: Value) -> npt.NDArray[np.uint8]:
     """Bytes that fill the tensor when repeated: one element of a splat, or else all, uncopied."""
-    array = value.array
-    if array.size > 1 and not any(array.strides):
-        array = array.flat[:1]
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return (Value(value.array.flat[:1], value.dtype) if value.is_splat else value).flat_bytes()
 
 
 def number(value: Value) -> int | float:

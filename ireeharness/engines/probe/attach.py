@@ -4,17 +4,13 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ireeharness import locations
 from ireeharness.compiler.ir import barriers, dump
 from ireeharness.compiler.ir.sources import Sources
 from ireeharness.compiler.probe_plan import ProbePlan
 from ireeharness.engines.probe import faults, reports
-from ireeharness.engines.probe.record import Record, Seen
-from ireeharness.results.finding import Finding, Frame
-from ireeharness.results.lane import Lane
-from ireeharness.results.report import Checked, Span
+from ireeharness.engines.probe.record import FlightRecord, Seen
+from ireeharness.results import Checked, Finding, Frame, Lane, Span
 from ireeharness.results.signature import merge
 from ireeharness.toolchain import sanitizers
 from ireeharness.workload.spec import is_module
@@ -40,7 +36,7 @@ class Attachment:
         self._program = plan.kernels == "unknown"  # the user's own executable
         self._raced: set[str | None] = set()
         record = workdir / "probe.record"
-        self._record = Record(record)
+        self._record = FlightRecord(record)
 
         self.preload = [*plan.preload, locations.library("probe")]
         checks = (
@@ -83,16 +79,11 @@ class Attachment:
         seen = self._record.seen
         if Seen.ATTACHED not in seen or seen & (Seen.UNKNOWN_ABI | Seen.OUT_OF_ROOM):
             return None
-        return [span for _, span in self._record.spans(most=1) if span.end_ns is None]
-
-    def running_on(self, thread_id: int) -> Span | None:
-        """The workgroup in flight on the thread that the system knows by this number."""
-        latest = self._record.spans(most=1)
-        return next((s for thread, s in latest if thread == thread_id and s.end_ns is None), None)
+        return [span for span in self._record.spans(most=1) if span.end_ns is None]
 
     def timeline(self) -> list[Span]:
         """Each worker's last thousand workgroups, in the order that they started."""
-        return sorted((span for _, span in self._record.spans()), key=lambda span: span.start_ns)
+        return sorted(self._record.spans(), key=lambda span: span.start_ns)
 
     def source_of(self, dispatch: str, binding: int | None = None) -> str | None:
         """`file:line`. For a prebuilt module that is the line of the outermost caller."""
@@ -101,12 +92,6 @@ class Attachment:
             return line
         own = next((k.source for k in self._record.kernels() if k.name == dispatch), None)
         return sources.spell(own) if own and not is_module(self._plan.program) else own
-
-    def frame_at(self, address: int) -> Frame | None:
-        """Names an address in a kernel, which lies in no file if it is an embedded ELF's."""
-        kernels = [k for k in self._record.kernels() if address in k.image and k.address <= address]
-        kernel = max(kernels, key=lambda kernel: kernel.address, default=None)
-        return Frame(function=kernel.name, source=self.source_of(kernel.name)) if kernel else None
 
     def findings(self, log: str) -> list[Finding]:
         """Those that are new since this was last asked. `log` is the child's new output."""
@@ -127,16 +112,16 @@ class Attachment:
 
         def placed(frame: Frame) -> Frame:
             if frame.function == finding.dispatch:
-                return replace(frame, source=source)
+                return frame.replace(source=source)
             other = frame.function == finding.details.get("other_dispatch") and frame.function
-            return replace(frame, source=self.source_of(other)) if other else frame
+            return frame.replace(source=self.source_of(other)) if other else frame
 
-        stacks = tuple(replace(s, frames=tuple(map(placed, s.frames))) for s in finding.stacks)
+        stacks = tuple(s.replace(frames=tuple(map(placed, s.frames))) for s in finding.stacks)
         details = finding.details.copy()
         sources = _sources(self._compiled_folder, self._plan.program)
         if others := sources.other_lines(finding.dispatch):
             details["same_kernel_at"] = ", ".join(others)
-        return replace(finding, source=source, stacks=stacks, details=details)
+        return finding.replace(source=source, stacks=stacks, details=details)
 
     @property
     def checked(self) -> list[Checked]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ireeharness.engines.probe.record import Fault, FaultKind, Party
-from ireeharness.results.finding import Details, Finding, Frame, Kind, Stack
+from ireeharness.results import Details, Finding, Frame, Kind, Stack
 from ireeharness.results.signature import signature
 from ireeharness.units import count
 

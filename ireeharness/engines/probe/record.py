@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from ireeharness.results.report import Span
+from ireeharness.results import Span
 
 _HEADER = struct.Struct("<4I6Q")
 _WORKER = struct.Struct("<2Q32s80x")
@@ -74,7 +74,7 @@ class Fault:
     worker: str | None
 
 
-class Record:
+class FlightRecord:
     """Creates the file, which stays sparse. It can be read after the file is deleted."""
 
     def __init__(self, path: Path) -> None:
@@ -97,13 +97,13 @@ class Record:
         count = min(_HEADER.unpack_from(self._data)[3], _MAX_KERNELS - 1)
         return [kernel for number in range(count) if (kernel := self._kernel(number + 1))]
 
-    def spans(self, most: int = _SPANS_PER_WORKER) -> list[tuple[int, Span]]:
-        """Each worker's latest workgroups, with its thread's id, or 0 if that has ended."""
+    def spans(self, most: int = _SPANS_PER_WORKER) -> list[Span]:
+        """Each worker's latest workgroups."""
         *_, first_ticks, first_ns, last_ticks, last_ns = _HEADER.unpack_from(self._data)
         rate = (last_ns - first_ns) / (last_ticks - first_ticks) if last_ticks > first_ticks else 1
         names: dict[int, str] = {}
         spans = []
-        for index, (started, thread, worker) in enumerate(self._workers()):
+        for index, (started, _, worker) in enumerate(self._workers()):
             # The oldest entry is the one that a live worker may be writing.
             for count in range(max(0, started - min(most, _SPANS_PER_WORKER - 1)), started):
                 place = index * _SPANS_PER_WORKER + count % _SPANS_PER_WORKER
@@ -119,7 +119,7 @@ class Record:
                     start_ns=round((start - first_ticks) * rate),
                     end_ns=round((end - first_ticks) * rate) if end else None,
                 )
-                spans.append((thread, span))
+                spans.append(span)
         return spans
 
     def new_faults(self) -> list[Fault]:

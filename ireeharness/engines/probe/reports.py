@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from ireeharness.diagnostics.frames import dispatch_of, identity, site_of
 from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.engines.probe.record import Kernel
-from ireeharness.results.finding import Finding, Frame
+from ireeharness.results import Finding, Frame
 from ireeharness.results.signature import signature
 
 _KERNELS_FILE = "iree_dylib_"
@@ -44,17 +42,14 @@ def _with_kernels_named(report: Finding, kernels: Sequence[Kernel]) -> Finding:
         start = max((start for start in starts if start <= frame.offset), default=None)
         if start is None:
             return frame
-        return msgspec.structs.replace(frame, function=starts[start].name)
+        return frame.replace(function=starts[start].name)
 
-    stacks = tuple(
-        msgspec.structs.replace(stack, frames=tuple(map(named, stack.frames)))
-        for stack in report.stacks
-    )
+    stacks = tuple(stack.replace(frames=tuple(map(named, stack.frames))) for stack in report.stacks)
     faulting = [stack.frames for stack in stacks if stack.faulting]
     dispatch = next(filter(None, map(dispatch_of, faulting)), None)
     if stacks == report.stacks or dispatch is None:
         return report
     places = sorted(set(map(identity, faulting)))
-    return msgspec.structs.replace(
-        report, stacks=stacks, dispatch=dispatch, signature=signature(report.kind, *places)
+    return report.replace(
+        stacks=stacks, dispatch=dispatch, signature=signature(report.kind, *places)
     )

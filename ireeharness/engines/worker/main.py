@@ -1,6 +1,7 @@
 """The worker's loop: takes requests, plays trials, reports results."""
 
 import ctypes
+import gc
 import os
 import pickle
 import pkgutil
@@ -13,11 +14,11 @@ from pathlib import Path
 
 from ireeharness import _native
 from ireeharness.engines.chaos.perturbation import Perturbation
-from ireeharness.engines.probe import hooks as probe_hooks
+from ireeharness.engines.probe.hooks import Hooks
 from ireeharness.engines.worker import protocol
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Handle, Session
-from ireeharness.workload.spec import ResultOf, SameAs
+from ireeharness.workload import ResultOf, SameAs
 
 _STDERR = 2
 
@@ -25,8 +26,8 @@ _STDERR = 2
 class _Player:
     def __init__(self, plan: Plan, position: protocol.Position, connection: Connection) -> None:
         self._plan, self._position, self._send = plan, position, connection.send
-        self._hooks = probe_hooks.load()
-        self._process = ctypes.CDLL(None)  # where native/chaos is, if the trials have recipes
+        self._process = ctypes.CDLL(None)  # has the probe and native/chaos, if they are loaded
+        self._hooks = Hooks(self._process)
         self._session: Session | None = None
         self._flags: tuple[str, ...] = ()
         self._has_context = False
@@ -82,7 +83,7 @@ class _Player:
 
     def _reported(self) -> int:
         """Rises with each fault that the probe records, and as a sanitizer writes to the log."""
-        return os.lseek(_STDERR, 0, os.SEEK_END) + (self._hooks.reported() if self._hooks else 0)
+        return os.lseek(_STDERR, 0, os.SEEK_END) + self._hooks.reported()
 
     def _play(
         self, perturbation: Perturbation, report: Callable[[Finished], None], measure: bool = True
@@ -90,8 +91,7 @@ class _Player:
         if (flags := perturbation.flags) != self._flags:
             self._close_session()
             self._flags = flags
-        if self._hooks:
-            self._hooks.begin_trial(perturbation.seed)
+        self._hooks.begin_trial(perturbation.seed)
         if recipe := perturbation.recipe:
             self._process.ireeharness_chaos_begin(recipe.spell().encode())
         session = self._fresh_session()
@@ -109,18 +109,15 @@ class _Player:
                     arguments.append(arguments[given.argument])
                 else:
                     arguments.append(session.upload(given))
-            if self._hooks:
-                self._hooks.begin_call(index)
+            self._hooks.begin_call(index)
             began = time.perf_counter()
             try:
                 handles = session.call(call, arguments)
             except Exception:
-                if self._hooks:
-                    self._hooks.end_call(succeeded=False)
+                self._hooks.end_call(False)
                 raise
             seconds = time.perf_counter() - began
-            if self._hooks:
-                self._hooks.end_call()
+            self._hooks.end_call(True)
             results = [session.download(handle) for handle in handles]
             report(Finished(index, results, seconds, _native.resident_bytes() if measure else 0))
             if call.role == "step" and self._plan.stop_below is not None:
@@ -132,8 +129,7 @@ class _Player:
         self._position.set(self._trials, protocol.BETWEEN)
         if recipe:
             self._process.ireeharness_chaos_end()
-        if self._hooks:
-            self._hooks.end_trial()
+        self._hooks.end_trial()
 
     def _fresh_session(self) -> Session:
         if self._session is None:
@@ -154,8 +150,8 @@ class _Player:
 
     def close(self) -> None:
         self._close_session()
-        if self._hooks:
-            self._hooks.finish()
+        gc.collect()
+        self._hooks.find_leaks()
 
 
 def main(descriptor: int, folder: Path) -> None:

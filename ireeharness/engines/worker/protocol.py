@@ -7,12 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from ireeharness.engines.chaos.perturbation import Chaos, Perturbation
 from ireeharness.engines.worker.session import Setup
+from ireeharness.workload import Value
 from ireeharness.workload.binding import BoundCall
-from ireeharness.workload.values import Value
 
 # What the worker is doing when it is not in a call, whose index is 0 or more.
 STARTING, OPENING, LOADING, BETWEEN, CLOSING = range(-5, 0)
@@ -72,8 +70,7 @@ def digest(results: Sequence[Value], running: int) -> int:
         if value.array.nbytes <= _COPIED_BYTES:
             running = zlib.crc32(value.array.tobytes(), running)
         else:
-            flat = np.ascontiguousarray(value.array).reshape(-1)
-            running = zlib.crc32(flat.view("u1").data, running)
+            running = zlib.crc32(value.flat_bytes().data, running)
     return running
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ireeharness.workload import Value
 from ireeharness.workload.binding import BoundCall
-from ireeharness.workload.values import Value
 
 Handle = Any
 """A value as the runtime holds it."""

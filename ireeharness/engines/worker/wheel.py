@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ireeharness.engines.worker.session import Handle, Setup
-from ireeharness.workload import dtypes
+from ireeharness.workload import NULL, Value, dtypes
 from ireeharness.workload.binding import SCALAR_TYPES, BoundCall
-from ireeharness.workload.values import NULL, Value, from_bytes
+from ireeharness.workload.values import from_bytes
 
 # The tools' flag, which in Python is an argument.
 _ALLOCATOR = "--device_allocator="
@@ -80,7 +80,7 @@ class WheelSession:
         if value is NULL or value.scalar:
             return None if value is NULL else value.array.item()
         if (data := self._small.get(id(value))) is None:
-            data = np.ascontiguousarray(value.array).reshape(-1).view(np.uint8)
+            data = value.flat_bytes()
             if data.size <= _SMALL_BYTES and len(self._small) < _MOST_SMALL:
                 self._small[id(value)] = data
                 self._small_values.append(value)  # so that its id stays its own

@@ -4,7 +4,6 @@ import functools
 import pkgutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,12 +11,12 @@ from iree.compiler import ir
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
-from ireeharness.reference import exchange
 from ireeharness.reference.child.editor import Rewrite
 from ireeharness.reference.child.machine import Machine
 from ireeharness.reference.child.unit import Program
-from ireeharness.reference.exchange import Arrays, Job
-from ireeharness.workload.values import Array
+from ireeharness.reference.job import LARGE_RESULT, Arrays, Job
+from ireeharness.workload import Results, Value
+from ireeharness.workload.spec import Intermediate
 
 
 class Bench:
@@ -28,7 +27,7 @@ class Bench:
 
     @functools.cached_property
     def plain(self) -> dict[int, Arrays]:
-        def build(folder: Path) -> None:
+        def run() -> dict[int, Arrays]:
             machine = Machine(self.job, self.programs, ())
             results = machine.run()
             # A translation gives `choice` for each value that its source leaves undefined.
@@ -36,29 +35,26 @@ class Bench:
                 raise CannotTest(
                     "The program has no one right result: it reads a tensor.empty, or out of bounds"
                 )
-            exchange.write(folder, results)
+            return results
 
-        found: dict[int, Arrays] = exchange.read(
-            cache.fetch("references", cache.key(self._key, "plain"), "XLA's results", build)
-        )
-        return found
+        return cache.remember("references", cache.key(self._key, "plain"), "XLA's results", run)
 
     def outcomes(self, rewrites: Sequence[Rewrite], choices: int = 1) -> list[dict[int, Arrays]]:
         """The results under each choice. There are none if the last rewrite changes nothing."""
 
-        def build(folder: Path) -> None:
+        def run() -> list[dict[int, Arrays]]:
             machine = Machine(self.job, self.programs, rewrites)
             count = choices if machine.is_changed(self.plain) else 0
-            exchange.write(folder, [self._trimmed(machine.run(c)) for c in range(count)])
+            return [self._trimmed(machine.run(choice)) for choice in range(count)]
 
         names = [rewrite.__name__ for rewrite in rewrites]
         key, label = cache.key(self._key, names, choices), f"XLA's results with {names[-1]}"
-        return list(exchange.read(cache.fetch("references", key, label, build)))
+        return cache.remember("references", key, label, run)
 
     def _trimmed(self, results: dict[int, Arrays]) -> dict[int, Arrays]:
         for call, arrays in results.items():
             for index, array in enumerate(arrays):
-                if array.size > exchange.LARGE_RESULT and (call, index) != self.job.focus:
+                if array.size > LARGE_RESULT and (call, index) != self.job.focus:
                     arrays[index] = np.empty(0)
         return results
 
@@ -74,18 +70,17 @@ def opened(job: Job) -> Iterator[Bench]:
         raise CannotTest(f"XLA cannot run {job.programs[-1].name}: {reason}") from error
 
 
-def serve(function: str, folder: str) -> None:
-    """The child's side of `XlaReference`: replaces the question in `folder` with its answer."""
-    job, *more = exchange.read(Path(folder))
+def serve(function: str, job: Job, more: Sequence[object]) -> object:
+    """The child's side of `XlaReference`. `function` is one of this package's."""
     with opened(job) as bench:
-        exchange.write(Path(folder), pkgutil.resolve_name(function)(bench, *more))
+        return pkgutil.resolve_name(f"{__package__}.{function}")(bench, *more)
 
 
-def results(bench: Bench) -> dict[int, Arrays]:
-    return bench.plain
+def results(bench: Bench) -> Results:
+    return {call: [Value.of(array) for array in arrays] for call, arrays in bench.plain.items()}
 
 
-def intermediates(bench: Bench) -> list[tuple[str, str | None, Array]]:
+def trace(bench: Bench) -> list[Intermediate]:
     return Machine(bench.job, bench.programs, ()).trace()
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from ireeharness.reference import tensors
 from ireeharness.reference.child import bench, openings, precision
 from ireeharness.reference.child.editor import Rewrite
+from ireeharness.workload import Array, Value
 from ireeharness.workload.compare import tolerance_of
 from ireeharness.workload.spec import Excuse
-from ireeharness.workload.values import Array, Value
 
 _NOISY_RUNS = 8
 # The largest of 8 samples is under a quarter of a ninth's size about once in 10,000 elements.

@@ -9,13 +9,13 @@ import numpy as np
 from iree.compiler import ir
 
 from ireeharness.errors import CannotTest
-from ireeharness.reference import exchange, tensors
+from ireeharness.reference import tensors
 from ireeharness.reference.child import backend
 from ireeharness.reference.child.editor import Rewrite, dtype_of, is_tensor
 from ireeharness.reference.child.unit import Program, Unit
-from ireeharness.reference.exchange import Arrays, Job
-from ireeharness.workload.spec import Call
-from ireeharness.workload.values import Array
+from ireeharness.reference.job import Arrays, Job, play
+from ireeharness.workload import Call, Value
+from ireeharness.workload.spec import Intermediate
 
 _PARAMETER = re.compile(r'#\w+\.parameter\.named<(?:("(?:[^"\\]|\\.)*")::)?("(?:[^"\\]|\\.)*")')
 
@@ -50,7 +50,7 @@ class Machine:
             self._function(call.function, inputs)
             return plain.get(index, [])
 
-        exchange.play(self._job.calls, prepare, self._job.stop_below)
+        play(self._job.calls, prepare, self._job.stop_below)
         return any(function.rewritten for function in self._functions.values())
 
     def run(self, choice: int = 0) -> dict[int, Arrays]:
@@ -76,14 +76,16 @@ class Machine:
             )
             return [np.asarray(output) for output in outputs[:count]]
 
-        return exchange.play(self._job.calls, invoke, self._job.stop_below)
+        return play(self._job.calls, invoke, self._job.stop_below)
 
-    def trace(self) -> list[tuple[str, str | None, Array]]:
-        """The op, the source line and the value of each tensor that the last call computes."""
+    def trace(self) -> list[Intermediate]:
+        """Each tensor that the last call computes."""
         self._traced = len(self._job.calls) - 1
         arrays, exposed = self.run()[self._traced], self._latest.unit.exposed
         extra = arrays[len(arrays) - len(exposed) :]
-        return [(*origin, array) for origin, array in zip(exposed, extra, strict=True)]
+        return [
+            Intermediate(*origin, Value.of(a)) for origin, a in zip(exposed, extra, strict=True)
+        ]
 
     def _function(self, name: str, inputs: Arrays, expose: bool = False) -> _Function:
         shapes = tuple(array.shape for array in inputs)

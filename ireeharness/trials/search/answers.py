@@ -38,7 +38,7 @@ class Confidence:
 
 
 @dataclass
-class Record:
+class PointRecord:
     """All the answers at one point."""
 
     trials: int = 0
@@ -63,6 +63,6 @@ class Record:
             return max(self.failures, key=self.failures.__getitem__)
         return PASS if self.trials else CANNOT_TEST
 
-    def agrees(self, other: "Record") -> bool:
+    def agrees(self, other: "PointRecord") -> bool:
         """One fault can show in several ways, so a single failure in common is enough."""
         return self.outcome == other.outcome or bool(self.failures.keys() & other.failures.keys())

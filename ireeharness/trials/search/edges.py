@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ireeharness.results.report import CANNOT_TEST, PASS
-from ireeharness.trials.search.answers import Answer, Confidence, Record
+from ireeharness.trials.search.answers import Answer, Confidence, PointRecord
 from ireeharness.trials.statistics import (
     MOST_TRIALS,
     chance_of_missing,
@@ -64,7 +64,7 @@ class Search:
         self, oracle: Oracle, low: int, high: int, confidence: Confidence, split: Split = halve
     ) -> None:
         self.low, self.high = low, high
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, PointRecord] = {}
         self._oracle, self._confidence, self._split = oracle, confidence, split
         self._certain: set[int] = set()
         self._confirming: dict[int, tuple[float, int]] = {}
@@ -229,7 +229,7 @@ class Search:
         failing.sort(key=lambda other: -abs(other - point))
         return list({self.records[other].outcome: other for other in failing}.values())
 
-    def _examples(self, point: int) -> list[Record]:
+    def _examples(self, point: int) -> list[PointRecord]:
         return [self.records[other] for other in self._nearest_failures(point)]
 
     def _risk(self) -> float:
@@ -252,6 +252,6 @@ class Search:
 
     def _ask(self, point: int, trials: int) -> None:
         answer = self._oracle(point, trials)
-        self.records.setdefault(point, Record()).add(answer, trials)
+        self.records.setdefault(point, PointRecord()).add(answer, trials)
         if answer.certain:
             self._certain.add(point)

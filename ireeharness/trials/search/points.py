@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from ireeharness.compiler.invoke import Declined
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.progress import activity
-from ireeharness.results.finding import Kind
-from ireeharness.results.lane import Lane, Limits
-from ireeharness.results.report import CANNOT_TEST, COMPILE_ERROR, PASS, LaneResult, Sample
+from ireeharness.results import Kind, Lane, LaneResult, Limits
+from ireeharness.results.report import CANNOT_TEST, COMPILE_ERROR, PASS, Sample
 from ireeharness.results.wording import percent
 from ireeharness.trials.sameness import Marker, Names
-from ireeharness.trials.search.answers import Answer, Confidence, Record
+from ireeharness.trials.search.answers import Answer, Confidence, PointRecord
 from ireeharness.trials.search.edges import Search
 from ireeharness.trials.statistics import rate_below
 from ireeharness.trials.tracker import look_for
-from ireeharness.workload.spec import Workload
+from ireeharness.workload import Workload
 
 # Where trials are this quick, a pass gets more than the search asked for. They cost less than the
 # point's compilation, and show a failure that is rarer here than elsewhere.
@@ -130,14 +127,15 @@ class PointTester:
     def lanes(self, search: Search, points: list[int]) -> list[LaneResult]:
         """The results at these points, each with all of its trials counted."""
         return [
-            msgspec.structs.replace(
-                self.results[point] if search.records[point].failures else self._passes[point],
+            self.results[point]
+            if search.records[point].failures
+            else self._passes[point].replace(
                 label=f"{self.results[point].label}, {self._name(point)}",
                 trials=search.records[point].trials,
                 failures=search.records[point].failures.total(),
             )
             for point in dict.fromkeys(points)
-            if point in self.results and search.records.get(point, Record()).trials
+            if point in self.results and search.records.get(point, PointRecord()).trials
         ]
 
     def notes(self, search: Search) -> list[str]:

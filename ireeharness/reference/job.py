@@ -1,18 +1,17 @@
-"""Carries calls to a reference's child, and its results back, through a folder of the cache."""
+"""What a reference's child is given: the calls to play, and their name in the cache."""
 
 import functools
 import hashlib
 import importlib.metadata
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
-from ireeharness.workload.spec import Call, ResultOf, Results, SameAs, Workload, is_module
-from ireeharness.workload.values import Array, Value
+from ireeharness.workload import Array, Call, ResultOf, SameAs, Value, Workload
+from ireeharness.workload.spec import is_module
 
 Arrays = list[Array]
 Parameters = Sequence[tuple[str, Path]]
@@ -20,7 +19,6 @@ Parameters = Sequence[tuple[str, Path]]
 LARGE_RESULT = 1 << 20
 """Elements. An experiment keeps a dozen versions of each result up to this size."""
 
-_FILE = "data.pickle"
 # Hashing takes about a second a gigabyte, so larger parameter files go by size and time instead.
 _LARGEST_HASHED = 16 << 20
 
@@ -48,20 +46,6 @@ class Job:
     def key(self) -> str:
         inputs = fingerprint(self.calls, self.parameters)
         return cache.key(_implementation(), self.programs, inputs, self.stop_below, self.focus)
-
-
-def write(folder: Path, data: object) -> None:
-    with (folder / _FILE).open("wb") as file:
-        pickle.dump(data, file, pickle.HIGHEST_PROTOCOL)
-
-
-def read(folder: Path) -> Any:
-    with (folder / _FILE).open("rb") as file:
-        return pickle.load(file)
-
-
-def as_results(arrays: dict[int, Arrays]) -> Results:
-    return {call: [Value.of(array) for array in results] for call, results in arrays.items()}
 
 
 def play(
