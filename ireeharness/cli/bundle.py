@@ -1,10 +1,11 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import workload_command
-from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
 
 
@@ -19,14 +20,7 @@ from ireeharness.cli.request import Request
 @click.option("--with-weights", is_flag=True, help="Pack parameter files of over 16 MiB too.")
 @searching.against
 @searching.chaos
-def command(
-    request: Request,
-    output: Path | None,
-    report: Path | None,
-    with_weights: bool,
-    against: str | None,
-    chaos: bool,
-) -> int:
+def command(request: Request, output: Path | None, with_weights: bool, **options: Any) -> int:
     """Packs a reproducer: the program, inputs, flags, seed and logs, a repro.sh and a bug report.
 
     WORKLOAD may also be the --json report of run, matrix, stress or triage, whose failing lane,
@@ -34,9 +28,5 @@ def command(
     """
     from ireeharness.commands.bundle.bundle import bundle
 
-    if output:
-        require_writable(output, "--output")
-    case = cases.case_of(request, report, chaos).against(against)
-    output = output or cases.fresh_name(case, "bundle.zip")
-    require_writable(output, "--output")
+    case, output = cases.prepare(request, output, "bundle.zip", **options)
     return finish(bundle(case, output, weights=with_weights), request.files)

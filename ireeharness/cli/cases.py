@@ -4,11 +4,12 @@ import re
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import click
 import msgspec
 
+from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Lane, Limits, Report
@@ -27,7 +28,7 @@ _WHOLE = ("run",)
 _READS_STATE = ("matrix",)
 
 
-def case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
+def _case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
     """A report may also stand in place of the workload, which it then names."""
 
     from ireeharness.reports import json
@@ -81,10 +82,18 @@ def _as_in(report: Report, request: Request) -> Request:
     return replace(request, source=origin.source, options=options, limits=limits)
 
 
-def fresh_name(case: "Case", ending: str) -> Path:
-    """A name in the working directory that nothing has yet."""
-    stem = re.sub(r"\.(?:mlir|mlirbc|vmfb|toml|py)\b", "", case.workload.name)
-    stem = re.sub(r"[^\w-]+", "-", stem, flags=re.ASCII).strip("-")[:64] or "workload"
-    base, dot, suffix = ending.partition(".")
-    names = (Path(f"{stem}-{base}{f'-{n}' if n > 1 else ''}{dot}{suffix}") for n in count(1))
-    return next(name for name in names if not name.exists())
+def prepare(
+    request: Request, output: Path | None, ending: str, **options: Any
+) -> tuple["Case", Path]:
+    """The case, and where to write it: by default under a name that nothing has yet."""
+    if output:
+        require_writable(output, "--output")  # before the work of loading the case
+    case = _case_of(request, options["report"], options["chaos"]).against(options["against"])
+    if output is None:
+        stem = re.sub(r"\.(?:mlir|mlirbc|vmfb|toml|py)\b", "", case.workload.name)
+        stem = re.sub(r"[^\w-]+", "-", stem, flags=re.ASCII).strip("-")[:64] or "workload"
+        base, dot, suffix = ending.partition(".")
+        names = (Path(f"{stem}-{base}{f'-{n}' if n > 1 else ''}{dot}{suffix}") for n in count(1))
+        output = next(name for name in names if not name.exists())
+        require_writable(output, "--output")
+    return case, output

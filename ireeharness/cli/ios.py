@@ -38,6 +38,7 @@ def command(
     """
     from ireeharness.commands.ios import plan, run, simctl
     from ireeharness.commands.ios.dry_run import dry_run as commands
+    from ireeharness.commands.triage.triage import DEFAULT_BUDGET
 
     if triage and trials > 1:
         raise UsageError("--triage chooses its own number of trials", "Leave out --trials.")
@@ -61,9 +62,9 @@ def command(
         require_writable(collect, "--collect")
     simctl.require_xcrun()  # before the workload, which may take a while to export
     workload = request.workload(brief=True, read_state=not triage)
+    seconds = (budget or DEFAULT_BUDGET) if triage else None
     what = (workload, request.base, request.limits, options)
-    if triage:
-        report = run.triage_on_ios(*what, seed=request.seed, budget=budget, collect_to=collect)
-    else:
-        report = run.ios(*what, seed=request.seed, trials=trials, collect_to=collect)
+    report = run.ios(
+        *what, seed=request.seed, trials=trials, collect_to=collect, triage_budget=seconds
+    )
     return finish(report, request.files)

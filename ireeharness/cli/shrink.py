@@ -1,10 +1,11 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import DURATION, workload_command
-from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
 from ireeharness.results import Kind
 
@@ -22,13 +23,7 @@ from ireeharness.results import Kind
 @searching.against
 @searching.chaos
 def command(
-    request: Request,
-    output: Path | None,
-    report: Path | None,
-    budget: float,
-    kind: Kind | None,
-    against: str | None,
-    chaos: bool,
+    request: Request, output: Path | None, budget: float, kind: Kind | None, **options: Any
 ) -> int:
     """Cuts a failing workload down, and writes a workload file that still fails in the same way.
 
@@ -38,9 +33,5 @@ def command(
     """
     from ireeharness.commands.shrink.shrink import shrink
 
-    if output:
-        require_writable(output, "--output")
-    case = cases.case_of(request, report, chaos).against(against)
-    output = output or cases.fresh_name(case, "shrunk")
-    require_writable(output, "--output")
+    case, output = cases.prepare(request, output, "shrunk", **options)
     return finish(shrink(case, output, kind=kind, budget=budget), request.files)

@@ -1,6 +1,5 @@
 """The interface that every engine has."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from functools import cached_property
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.engines.chaos.lanes import chaos_for
 from ireeharness.engines.chaos.perturbation import Perturbation
+from ireeharness.engines.errors import Place
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
 from ireeharness.results import Checked, Finding, Span
@@ -54,6 +54,8 @@ OnCall = Callable[[int, Trial], None]
 class Runner(ABC):
     """Runs trials of one workload in one lane. Raises `UsageError` and `CannotTest`."""
 
+    who = "The runtime"
+
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.chaos, self.chaos_notes = chaos_for(setting)
@@ -76,22 +78,23 @@ class Runner(ABC):
     def repeat(self, seeds: range, like: Trial, seconds: float) -> tuple[int, Trial | None]:
         """Runs trials for about that long, or until one has a finding or other bits than `like`.
 
-        Returns how many came before that one, and that one.
+        Returns how many came before that one, and that one. An engine that has no quicker way
+        returns the first, whatever it shows.
         """
-        until = time.monotonic() + seconds
-        for done, seed in enumerate(seeds):
-            trial = self.trial(self.chaos.at(seed))
-            if trial.findings or trial.skipped or trial.digest != like.digest:
-                return done, trial
-            if time.monotonic() > until:
-                return done + 1, None
-        return len(seeds), None
+        return 0, self.trial(self.chaos.at(seeds.start))
 
     def close(self) -> None:  # noqa: B027 - an engine with a process for each trial holds nothing
         """Kills whatever still runs."""
 
     @abstractmethod
     def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None: ...
+
+    def _placed(self, finding: Finding, place: Place) -> Finding:
+        """Names its step. `place` counts only if the finding has no call of its own."""
+        place = place if finding.call is None else finding.call
+        if isinstance(place, int):
+            return finding.replace(call=place, step=finding.step or self.setting.calls[place].label)
+        return finding.replace(step=finding.step or place)
 
     def _labelled(self, trial: Trial) -> Trial:
         program = str(self.setting.workload.program)

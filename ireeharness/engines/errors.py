@@ -1,17 +1,19 @@
 """Tells an IREE status that is a fault from one that is bad input or a lane that cannot run."""
 
 import re
-from typing import Literal
 
 from ireeharness.diagnostics import ending
 from ireeharness.diagnostics.status import CODES, IreeStatus
+from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.machine import usable_memory
 from ireeharness.results import Finding
+from ireeharness.results.finding import LOAD, OPENING
 from ireeharness.results.signature import signature
 
-Phase = Literal["open", "load", "call"]
+Place = int | str | None
+"""Where a trial was: the index of a call, one of `Finding.step`'s other steps, or unknown."""
 
 _STATUS = re.compile(rf"\b({CODES})\b;? ?(.*)")
 _BAD_FLAG = re.compile(r"flag '[^']*' not recognized|[Ff]lag.*(?:pars|invalid)|FLAGS ERROR")
@@ -34,7 +36,7 @@ def has_status(text: str) -> bool:
     return bool(_STATUS.search(text) or _BAD_FLAG.search(text))
 
 
-def to_finding(text: str, phase: Phase, setting: Setting) -> Finding:
+def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     """The finding for an error's text. Raises if it is not IREE's fault."""
     match = _STATUS.search(text)
     status = IreeStatus(*match.groups() if match else ("", text.strip().partition("\n")[0]))
@@ -44,7 +46,7 @@ def to_finding(text: str, phase: Phase, setting: Setting) -> Finding:
         raise UsageError(f"The runtime refuses a flag: {summary}", "Check --run-flag.")
     if status.is_out_of_memory:
         return _out_of_memory(summary, words, setting)
-    if phase == "open":
+    if place == OPENING or (place == LOAD and ABOUT_THE_DEVICE.search(text)):
         raise CannotTest(
             f"The {lane.hal_driver} driver cannot start here: {summary}",
             "`ireeharness doctor` lists the lanes that can run.",
@@ -57,16 +59,12 @@ def to_finding(text: str, phase: Phase, setting: Setting) -> Finding:
             "Check each --parameters SCOPE=FILE: the scope, and that the file is the right one.",
         )
     prebuilt = setting.workload.is_prebuilt
-    if phase == "load" and _MISFIT.search(text):
+    if place == LOAD and _MISFIT.search(text):
         raise CannotTest(
             f"This runtime cannot load the module: {summary}",
             "Name the release that compiled it with --iree, and a driver that it was compiled for.",
         )
-    if (
-        phase == "load"
-        and _DAMAGED.search(text)
-        and (prebuilt or lane.iree_runtime or lane.runtime)
-    ):
+    if place == LOAD and _DAMAGED.search(text) and (prebuilt or lane.iree_runtime or lane.runtime):
         raise (UsageError if prebuilt else CannotTest)(
             f"The module is damaged, or from another release: {words}",
             "Compile it again, or name its release with --iree.",

@@ -8,8 +8,9 @@ from ireeharness import locations
 from ireeharness.apple import spawned
 from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
-from ireeharness.diagnostics.logs.faults import parse
+from ireeharness.engines import errors
 from ireeharness.engines.base import Runner, Trial
+from ireeharness.engines.probe import reports
 from ireeharness.engines.probe.attach import Attachment
 from ireeharness.host import cache, sentinel
 from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
@@ -85,7 +86,7 @@ class Monitor:
             self._runner.checked = list(self._probe.checked)
             self._runner.notes = [*self._setting.notes, *self._probe.notes]
         else:
-            found = _sanitizer_reports(output)
+            found = reports.read(output, (), own_program=True)
         self.add(trial, found, output)
         trial.peak_memory = max(self.child.peak_memory, 0, *trial.resident_bytes.values())
 
@@ -113,11 +114,11 @@ class Monitor:
     def timeline(self) -> list[Span]:
         return self._probe.timeline() if self._probe else []
 
-    def finish(self, trial: Trial, stopped: Stop | None, who: str) -> Ended:
+    def finish(self, trial: Trial, stopped: Stop | None) -> Ended:
         """Ends the child. A crash, a hang or a memory overrun becomes a finding of the trial."""
         if stopped in ending.HANGS:
             sentinel.request_dump(self.child, self._stacks)
-        ended = self.child.finish(stopped)
+        ended, who = self.child.finish(stopped), self._runner.who
         self.collect(trial, ended.output)
         trial.output = ended.output
         # In the simulator they come from its crash report.
@@ -135,20 +136,22 @@ class Monitor:
             finding = ending.hang(ended, stacks, who, self._watchdog, dispatch)
             self.add(trial, [_with_recorder(finding, running, running or [])], ended.output)
         elif ended.returncode < 0 or (stacks and ended.returncode):
-            self._add_crash(trial, ended, stacks, who, running)
+            self._add_crash(trial, ended, stacks, running)
         return ended
 
+    def add_exit(self, trial: Trial, ended: Ended, place: errors.Place) -> None:
+        """For a child that gave up by itself: with IREE's status, or else without a word."""
+        if errors.has_status(ended.output):
+            self.add(trial, [errors.to_finding(ended.output, place, self._setting)], ended.output)
+        else:
+            self.add(trial, [ending.crash(ended, None, self._runner.who)], ended.output)
+
     def _add_crash(
-        self,
-        trial: Trial,
-        ended: Ended,
-        stacks: dump.Dump | None,
-        who: str,
-        running: list[Span] | None,
+        self, trial: Trial, ended: Ended, stacks: dump.Dump | None, running: list[Span] | None
     ) -> None:
         thread = stacks.stacks[0].title if stacks and stacks.stacks else None
         own = [span for span in running or () if span.worker == thread]
-        finding = ending.crash(ended, stacks, who, own[0].dispatch if own else None)
+        finding = ending.crash(ended, stacks, self._runner.who, own[0].dispatch if own else None)
         if finding.signal == "SIGABRT" and trial.findings:
             return  # a sanitizer's way to stop after its report
         # The wheel's runtime has no names, but a worker that runs no kernel runs the scheduler.
@@ -175,10 +178,3 @@ def _with_recorder(finding: Finding, running: list[Span] | None, there: list[Spa
         workgroups=tuple(span.workgroup for span in there),
         details={**finding.details, "kernel_running": int(bool(running))},
     )
-
-
-def _sanitizer_reports(output: str) -> list[Finding]:
-    if "Sanitizer" not in output and "runtime error:" not in output:
-        return []
-
-    return [f for f in parse(output) if f.from_sanitizer]

@@ -12,8 +12,6 @@ from ireeharness.host.child import POLL_SECONDS, Argv, Ended
 
 
 class OneShotRunner(Runner):
-    who = "The runtime"
-
     @abstractmethod
     def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
         """The command line of a trial, which may keep its files in `folder`. `flags` are for
@@ -37,7 +35,7 @@ class OneShotRunner(Runner):
             stopped = None
             while not stopped and monitor.child.wait(POLL_SECONDS) is None:
                 stopped = monitor.check(self._position(monitor.folder) or 0)
-            self._read(monitor, trial, monitor.finish(trial, stopped, self.who))
+            self._read(monitor, trial, monitor.finish(trial, stopped))
             trial.timeline = trial.timeline or (monitor.timeline() if last else [])
         for index in trial.results:
             on_call(index, trial)

@@ -10,7 +10,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from ireeharness.diagnostics import ending
 from ireeharness.engines import errors, stock
 from ireeharness.engines.base import OnCall, Runner, Trial
 from ireeharness.engines.monitor import Monitor
@@ -29,7 +28,6 @@ _PLACES = {
     protocol.LOADING: LOAD,
     protocol.CLOSING: TEARDOWN,
 }
-_PHASES: dict[int, errors.Phase] = {protocol.OPENING: "open", protocol.LOADING: "load"}
 
 # NumPy's BLAS would start a thread for each core, which only clutter the stacks.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
@@ -116,7 +114,7 @@ class WorkerRunner(Runner):
                 self._ended(monitor, trial, ended)
             else:
                 self._died(monitor, trial, ended)
-            self._name_the_step(trial, known)
+            trial.findings[known:] = [self._placed(f, self._place) for f in trial.findings[known:]]
         except BaseException:
             self.close()
             raise
@@ -162,26 +160,17 @@ class WorkerRunner(Runner):
         monitor.child.note_high_water()
         monitor.collect(trial, output)
         if ended.status:
-            phase = _PHASES.get(self._position.get()[1], "call")
-            finding = errors.to_finding(ended.status, phase, self.setting)
+            finding = errors.to_finding(ended.status, self._place, self.setting)
             monitor.add(trial, [finding], f"{output}{ended.status}\n")
 
     def _died(self, monitor: Monitor, trial: Trial, stopped: Stop | None) -> None:
-        place = self._position.get()[1]
-        ended = monitor.finish(trial, stopped, "The runtime")
-        if place == protocol.STARTING and not trial.skipped and stopped != "memory":
+        place, ended = self._place, monitor.finish(trial, stopped)
+        if place == START_UP and not trial.skipped and stopped != "memory":
             raise CannotTest(f"The worker did not start:\n{ended.output.strip()[-2000:]}")
-        if trial.findings or trial.skipped or (place == protocol.CLOSING and not ended.returncode):
-            return
-        if errors.has_status(ended.output):
-            finding = errors.to_finding(ended.output, _PHASES.get(place, "call"), self.setting)
-        else:
-            finding = ending.crash(ended, None, "The runtime")
-        monitor.add(trial, [finding], ended.output)
+        if not (trial.findings or trial.skipped or (place == TEARDOWN and not ended.returncode)):
+            monitor.add_exit(trial, ended, place)
 
-    def _name_the_step(self, trial: Trial, known: int) -> None:
+    @property
+    def _place(self) -> errors.Place:
         place = self._position.get()[1]
-        for number, finding in enumerate(trial.findings[known:], known):
-            call = finding.call if finding.call is not None else place if place >= 0 else None
-            step = _PLACES.get(place) if call is None else self.setting.calls[call].label
-            trial.findings[number] = finding.replace(call=call, step=finding.step or step)
+        return place if place >= 0 else _PLACES.get(place)

@@ -3,18 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ireeharness.diagnostics import ending
 from ireeharness.engines import errors, stock
 from ireeharness.engines.base import Trial
 from ireeharness.engines.embedded import journal, plan
-from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
 from ireeharness.host.child import Argv, Ended
-from ireeharness.results import Finding
-from ireeharness.results.finding import LOAD, START_UP
+from ireeharness.results.finding import START_UP
 
 _JOURNAL = "journal"
 _OWN_ERROR = "ireeharness-runner: "
@@ -52,28 +49,13 @@ class StandaloneRunner(OneShotRunner):
                 f"The runner did not run to its end: {ended.output.strip()[-600:]}",
                 "Check --launcher, and that the runtime is for the machine that runs it.",
             )
-        explained = trial.skipped or (trial.findings and not errors.has_status(ended.output))
-        if written.place != "end" and not explained:
-            monitor.add(trial, self._why_it_ended(written, trial, ended), ended.output)
-        trial.findings = [self._placed(finding, written) for finding in trial.findings]
-
-    def _why_it_ended(self, written: journal.Journal, trial: Trial, ended: Ended) -> list[Finding]:
-        if ended.returncode == 1 and errors.has_status(ended.output):
-            phase: errors.Phase = "load" if written.place == LOAD else "call"
-            if phase == "load" and ABOUT_THE_DEVICE.search(ended.output):
-                phase = "open"
-            return [errors.to_finding(ended.output, phase, self.setting)]
-        return [] if trial.findings else [ending.crash(ended, None, self.who)]
-
-    def _placed(self, finding: Finding, written: journal.Journal) -> Finding:
-        """Names the step. The journal's end is the place only of a fault that ended the process."""
-        call = finding.call
-        step: str | None = None
-        if call is None and finding.kind != "race" and written.place != "end":
-            if isinstance(written.place, int):
-                call = written.place
-            else:
-                step = written.place
-        if call is not None:
-            step = self.setting.calls[call].label
-        return finding.replace(call=call, step=finding.step or step)
+        if written.place == "end":
+            trial.findings = [self._placed(finding, None) for finding in trial.findings]
+            return
+        failed = ended.returncode == 1 and errors.has_status(ended.output)
+        if not trial.skipped and (failed or not trial.findings):
+            monitor.add_exit(trial, ended, written.place)
+        # The journal's end is the place only of a fault that ended the process.
+        trial.findings = [
+            self._placed(f, None if f.kind == "race" else written.place) for f in trial.findings
+        ]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
-from ireeharness.diagnostics import ending
 from ireeharness.engines import errors, sequence, stock
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
@@ -84,23 +83,16 @@ class ToolRunner(OneShotRunner):
 
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
         called = "EXEC @" in ended.output or "invoking function" in ended.output
+        # Its output is buffered, so only an orderly failure shows that the call never began.
+        place = LOAD if ended.returncode > 0 and not called else 0
         if ended.returncode == 0 or (trial.findings and self._wrote_all(monitor.folder, ended)):
             self._read_results(monitor.folder, trial, ended.output)
         elif ended.returncode > 0 and not trial.findings:
-            if errors.has_status(ended.output):
-                opening = re.search(r"creating (?:device|driver)|no driver", ended.output)
-                phase: errors.Phase = "call" if called else "open" if opening else "load"
-                finding = errors.to_finding(ended.output, phase, self.setting)
-            elif called:
-                finding = ending.crash(ended, None, self.who)
-            else:
+            if not (called or errors.has_status(ended.output)):
                 raise CannotTest(f"{self._tool} did not start: {ended.output.strip()[-600:]}")
-            monitor.add(trial, [finding], ended.output)
+            monitor.add_exit(trial, ended, place)
         if len(self.setting.calls) == 1:
-            # Its output is buffered, so only an orderly failure shows that the call never began.
-            loading = ended.returncode > 0 and not called
-            step = {"step": LOAD} if loading else {"step": self.setting.calls[0].label, "call": 0}
-            trial.findings = [f.replace(**step) for f in trial.findings]
+            trial.findings = [self._placed(finding, place) for finding in trial.findings]
 
     def _wrote_all(self, folder: Path, ended: Ended) -> bool:
         """A sanitizer that has reported fails the process at its very end."""

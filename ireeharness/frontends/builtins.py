@@ -2,7 +2,6 @@
 
 import pkgutil
 
-from ireeharness.errors import UsageError
 from ireeharness.workload import Workload
 from ireeharness.workload.spec import BuiltinOptions
 
@@ -20,7 +19,5 @@ NAMES = tuple(_BUILDERS)
 
 
 def load(name: str, options: BuiltinOptions) -> Workload:
-    if name not in _BUILDERS:
-        raise UsageError(f"There is no built-in workload {name}", f"There are {', '.join(NAMES)}.")
     workload: Workload = pkgutil.resolve_name(f"ireeharness.models.{_BUILDERS[name]}")(options)
     return workload

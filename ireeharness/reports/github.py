@@ -51,7 +51,7 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _verdict(verdict: Verdict) -> Iterator[str]:
     yield markdown.text(verdict.summary)
-    yield _facts(wording.verdict_facts(verdict))
+    yield markdown.facts(wording.verdict_facts(verdict))
     rows = [
         (
             markdown.text(e.experiment),
@@ -110,20 +110,14 @@ def _findings(report: Report) -> Iterator[str]:
         yield f"### {finding.kind}"
         yield markdown.text(finding.message)
         labels = "; ".join(dict.fromkeys(report.lanes[index].label for index in lanes))
-        yield _facts(wording.facts(finding) + ([("Lanes", labels)] if labels else []))
-        if stacks := wording.stacks_text(finding):
-            code = markdown.code(stacks[:_LONGEST_STACKS])
-            yield f"<details><summary>Stacks</summary>\n\n{code}\n\n</details>"
+        yield markdown.facts(wording.facts(finding) + ([("Lanes", labels)] if labels else []))
+        yield markdown.folded_stacks(finding, _LONGEST_STACKS)
     if len(sightings) > _MOST_FINDINGS:
         yield f"The `--json` report has {len(sightings) - _MOST_FINDINGS} more."
 
 
 def _status(status: str) -> str:
     return f"{_MARKS[status]} {status}"
-
-
-def _facts(facts: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{label}:** {markdown.text(value)}" for label, value in facts)
 
 
 def _list(items: Iterable[str]) -> str:

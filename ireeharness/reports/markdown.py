@@ -1,9 +1,9 @@
 """Markdown in which users' text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from ireeharness.results import wording
+from ireeharness.results import Finding, wording
 
 _LONGEST_TEXT = 1000
 # An underscore inside a word is plain text, and names of dispatches are full of them.
@@ -13,6 +13,15 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S*[:/])
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows] if rows else []
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- **{label}:** {text(value)}" for label, value in pairs)
+
+
+def folded_stacks(finding: Finding, longest: int) -> str:
+    stacks = wording.stacks_text(finding)[:longest]
+    return stacks and f"<details><summary>Stacks</summary>\n\n{code(stacks)}\n\n</details>"
 
 
 def code(words: str) -> str:

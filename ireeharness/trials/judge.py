@@ -152,7 +152,7 @@ def _mismatches(
         pairs = zip(trial.results.get(index, ()), call.expected, strict=False)
         for number, (actual, due) in enumerate(pairs):
             if due and bool(call.computed_by(number)) == computed:
-                allowed = tolerance(workload, actual.dtype, computed)
+                allowed = max(tolerance(workload, value.dtype, computed) for value in (actual, due))
                 if mismatch := compare(actual, due, tolerance=allowed):
                     yield index, number, mismatch
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
 from ireeharness.commands.bundle.steps import Steps
-from ireeharness.reports.markdown import code, table, text
+from ireeharness.reports.markdown import code, facts, folded_stacks, table, text
 from ireeharness.results import Finding, Report, wording
 from ireeharness.units import count, format_size
 
@@ -59,8 +59,7 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
         yield f"No failure was seen in {trials} on {lane}. Say here what you saw."
         return
     yield text(finding.message) + "."
-    facts = [fact for fact in wording.facts(finding) if fact[0] not in ("Times seen", "Seed")]
-    yield "\n".join(f"- **{label}:** {text(value)}" for label, value in facts)
+    yield facts(fact for fact in wording.facts(finding) if fact[0] not in ("Times seen", "Seed"))
     if manifest.failures:
         yield f"The attached files showed it in {manifest.failures:,} of {trials} on {lane}."
     else:
@@ -120,5 +119,5 @@ def _context(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
         yield table(("Experiment", "Result", "What it showed"), rows)
     if earlier and earlier.bisect:
         yield from (text(wording.transition_text(t)) + "." for t in earlier.bisect.transitions)
-    if manifest.finding and (stacks := wording.stacks_text(manifest.finding)[:_LONGEST_STACKS]):
-        yield f"<details><summary>Stacks</summary>\n\n{code(stacks)}\n\n</details>"
+    if manifest.finding and manifest.finding.stacks:
+        yield folded_stacks(manifest.finding, _LONGEST_STACKS)

@@ -47,18 +47,12 @@ class Settings(_Strict):
 
     @classmethod
     def of(cls, lane: Lane, limits: Limits) -> "Settings":
+        same = ("iree_runtime", "backend", "sanitizer", "workers", "target", "probe", "chaos")
         return cls(
+            **{name: getattr(lane, name) for name in same},
             iree=releases.get(lane.iree).version,
-            iree_runtime=lane.iree_runtime,
-            # A device's full address is this machine's.
-            driver=lane.driver.partition(":")[0],
-            backend=lane.backend,
-            sanitizer=lane.sanitizer,
-            workers=lane.workers,
+            driver=lane.driver.partition(":")[0],  # a device's full address is this machine's
             engine="tool" if lane.engine == TOOL.name else None,  # any other is chosen again
-            target=lane.target,
-            probe=lane.probe,
-            chaos=lane.chaos,
             timeout=limits.timeout,
             memory=limits.memory,
         )

@@ -1,6 +1,5 @@
 """`ios`: the experiments of the other commands, with the simulator as their launcher."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from ireeharness.commands.ios import plan, simctl, simulator
 from ireeharness.commands.ios.collect import collect
 from ireeharness.commands.ios.plan import Plan, SimulatorOptions
 from ireeharness.commands.matrix import matrix
-from ireeharness.commands.triage.triage import DEFAULT_BUDGET, triage
+from ireeharness.commands.triage.triage import triage
 from ireeharness.engines.select import prepare
 from ireeharness.errors import CannotTest
 from ireeharness.results import Fault, Lane, LaneResult, Limits, Report
@@ -27,61 +26,15 @@ def ios(
     seed: int = 0,
     trials: int = 1,
     collect_to: Path | None = None,
+    triage_budget: float | None = None,
 ) -> Report:
-    """Runs and compares the lanes in the iOS simulator, and then runs `trials` of each."""
-    limits = limits or Limits()
+    """Runs and compares the lanes in the iOS simulator, and then runs `trials` of each.
 
-    def experiment(planned: Plan) -> Report:
-        report = matrix(
-            workload,
-            planned.base,
-            limits,
-            drivers=planned.drivers,
-            sanitizers=planned.sanitizers,
-            runtimes=planned.runtimes,
-            seed=seed,
-        )
-        for index, first in enumerate(report.lanes):
-            if trials > 1 and first.lane and first.status != "skip" and not report.interrupted:
-                more = run_lane(
-                    workload, first.lane, limits, trials=trials, seed=seed, keep_partial=True
-                )
-                report.lanes[index] = _combined(first, more.result)
-                report.interrupted = more.interrupted
-        return report
-
-    planned = plan.make(workload, lane or Lane(), options or SimulatorOptions())
-    return _in_simulator(workload, planned, limits, experiment, collect_to)
-
-
-def triage_on_ios(
-    workload: Workload,
-    lane: Lane | None = None,
-    limits: Limits | None = None,
-    options: SimulatorOptions | None = None,
-    *,
-    seed: int = 0,
-    budget: float | None = None,
-    collect_to: Path | None = None,
-) -> Report:
-    """Gives a verdict from experiments in the simulator. The budget starts once it has booted."""
+    With `triage_budget` it gives a verdict instead, in so many seconds from the simulator's boot.
+    """
     limits, options = limits or Limits(), options or SimulatorOptions()
-
-    def experiment(planned: Plan) -> Report:
-        first, seconds = planned.lanes()[0], budget or DEFAULT_BUDGET
-        return triage(workload, first, limits, budget=seconds, runtimes=planned.runtimes, seed=seed)
-
-    planned = plan.make(workload, lane or Lane(), plan.for_triage(options))
-    return _in_simulator(workload, planned, limits, experiment, collect_to)
-
-
-def _in_simulator(
-    workload: Workload,
-    planned: Plan,
-    limits: Limits,
-    experiment: Callable[[Plan], Report],
-    collect_to: Path | None,
-) -> Report:
+    options = plan.for_triage(options) if triage_budget else options
+    planned = plan.make(workload, lane or Lane(), options)
     installed = simctl.installed()
     plan.require_runtimes(workload, planned)
     chosen = simulator.choose(installed, planned.arch, planned.simulator, planned.ios_version)
@@ -91,11 +44,39 @@ def _in_simulator(
         prepare(workload, planned.lanes()[0], limits)
     notes = [f"The simulator was {chosen.description}."]
     with simulator.booted(chosen, notes):
-        report = experiment(planned)
+        if triage_budget:
+            first, runtimes = planned.lanes()[0], planned.runtimes
+            report = triage(
+                workload, first, limits, budget=triage_budget, runtimes=runtimes, seed=seed
+            )
+        else:
+            report = _compare(workload, planned, limits, seed, trials)
     report.command = "ios"
     report.notes += notes
     if collect_to:
         collect(report, collect_to)
+    return report
+
+
+def _compare(workload: Workload, planned: Plan, limits: Limits, seed: int, trials: int) -> Report:
+    report = matrix(
+        workload,
+        planned.base,
+        limits,
+        drivers=planned.drivers,
+        sanitizers=planned.sanitizers,
+        runtimes=planned.runtimes,
+        seed=seed,
+    )
+    for index, first in enumerate(report.lanes):
+        if trials > 1 and first.lane and first.status != "skip" and not report.interrupted:
+            more = run_lane(
+                workload, first.lane, limits, trials=trials, seed=seed, keep_partial=True
+            )
+            report.lanes[index], report.interrupted = (
+                _combined(first, more.result),
+                more.interrupted,
+            )
     return report
 
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ireeharness.commands.stress import journal as journals
 from ireeharness.commands.stress.batches import BatchScheduler
@@ -11,7 +13,6 @@ from ireeharness.commands.stress.campaign import MOST_TRIALS, Campaign, identify
 from ireeharness.commands.stress.pool import LocalPool, Pool
 from ireeharness.commands.stress.summary import Summary, report_of, so_far
 from ireeharness.engines import select
-from ireeharness.engines.base import Trial
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.select import choose, prepare
 from ireeharness.errors import UsageError
@@ -19,7 +20,7 @@ from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
 from ireeharness.trials import seeds as seed_sets
-from ireeharness.trials.lane import LaneRun, run_lane
+from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
 
@@ -60,7 +61,13 @@ def stress(
         raise UsageError("--jobs is for this machine, from 1 up", "A cluster runs one a thread.")
     lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
     wanted = seeds_of(seed, _DEFAULT_TRIALS if trials is None and not duration else trials, shard)
-    campaign = _campaign(workload, lane, seed, shard, arguments)
+    campaign = Campaign(
+        id=identify(workload, lane, seed),
+        workload=workload.name,
+        lane=pinned(lane),
+        shard=shard,
+        arguments=None if arguments is None else tuple(arguments),
+    )
     run = LaneRun(blank_result(lane))
     with journals.opened(campaign, journal, resume) as book:
         _require_within(wanted, book)
@@ -104,19 +111,9 @@ def retry(
     The number fixes the chaos, but not the system's own scheduling.
     """
     lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
-    run = run_lane(
-        workload,
-        lane,
-        limits,
-        seed=trial,
-        same_seed=True,
-        trials=trials or (MOST_TRIALS if duration else _RETRIES),
-        seconds=duration or math.inf,
-        fail_fast=fail_fast,
-        fresh=fresh,
-        right=_calm_result(workload, lane, limits),
-        keep_partial=True,
-    )
+    trials, seconds = trials or (MOST_TRIALS if duration else _RETRIES), duration or math.inf
+    how = {"trials": trials, "seconds": seconds, "fail_fast": fail_fast, "fresh": fresh}
+    run = _again(workload, lane, limits, trial, compare=True, **how)
     campaign = Campaign(id="", workload=workload.name, lane=lane)
     report = report_of("stress", campaign, run, run.result.seconds)
     report.lanes[0].findings = [f.replace(seed=trial) for f in report.lanes[0].findings]
@@ -124,22 +121,6 @@ def retry(
     seeds = [(trial, trial + 1)] if run.tally.trials else []
     report.stress = report.stress.replace(seeds=seeds, campaign=None, tally=None)
     return report
-
-
-def _campaign(
-    workload: Workload,
-    lane: Lane,
-    seed: int,
-    shard: tuple[int, int],
-    arguments: Sequence[str] | None,
-) -> Campaign:
-    return Campaign(
-        id=identify(workload, lane, seed),
-        workload=workload.name,
-        lane=pinned(lane),
-        shard=shard,
-        arguments=None if arguments is None else tuple(arguments),
-    )
 
 
 def _require_within(wanted: range, book: journals.Journal) -> None:
@@ -175,30 +156,23 @@ def _measure_retry(
     """How often the first finding's seed shows that finding again, on this machine."""
     finding, summary = report.lanes[0].findings[0], report.stress
     assert summary is not None
-    try:
-        with activity(f"Retrying trial {finding.seed}"):
-            tally = run_lane(
-                workload,
-                lane,
-                limits,
-                seed=finding.seed or 0,
-                same_seed=True,
-                trials=_RETRIES,
-                seconds=_RETRY_SECONDS,
-                fresh=fresh or finding.needs_fresh_process,
-                right=_calm_result(workload, lane, limits)
-                if finding.kind == "wrong-result"
-                else None,
-            ).tally
-    except KeyboardInterrupt:
-        report.interrupted = True
-        return
-    summary.retry_trials = tally.trials
-    summary.retry_failures = sum(f.count for f in tally.findings if f.kind == finding.kind)
+    fresh, compare = fresh or finding.needs_fresh_process, finding.kind == "wrong-result"
+    how = {"trials": _RETRIES, "seconds": _RETRY_SECONDS, "fresh": fresh}
+    run = _again(workload, lane, limits, finding.seed or 0, compare, **how)
+    summary.retry_trials, report.interrupted = run.tally.trials, run.interrupted
+    summary.retry_failures = sum(f.count for f in run.tally.findings if f.kind == finding.kind)
 
 
-def _calm_result(workload: Workload, lane: Lane, limits: Limits) -> Trial | None:
-    """What the trials give without chaos. A seed that is wrong every time is no odd one out."""
-    calm = lane.replace(chaos=False)
-    trial = run_lane(workload, calm, limits, trials=_VOTERS, seconds=_VOTING_SECONDS).trial
-    return trial if trial and not (trial.findings or trial.skipped) else None
+def _again(
+    workload: Workload, lane: Lane, limits: Limits, seed: int, compare: bool, **how: Any
+) -> LaneRun:
+    """A seed that is always wrong is no odd one out, so `compare` holds it to the calm result."""
+    run, right = partial(run_lane, workload, limits=limits, keep_partial=True), None
+    with activity(f"Retrying trial {seed}"):
+        if compare:
+            calm = run(lane.replace(chaos=False), trials=_VOTERS, seconds=_VOTING_SECONDS)
+            if calm.interrupted:
+                return LaneRun(blank_result(lane, INTERRUPTED), interrupted=True)
+            if calm.trial and not (calm.trial.findings or calm.trial.skipped):
+                right = calm.trial
+        return run(lane, seed=seed, same_seed=True, right=right, **how)

@@ -158,13 +158,12 @@ class Controls:
         seed: int = 0,
         measured: bool = True,
     ) -> LaneRun:
-        study, measure = self._study, self.symptom.measure
-        finding = self.symptom.finding
+        measure, finding = self.symptom.measure, self.symptom.finding
         timeout = None
         if finding.kind == "hang" and self._healthy_seconds is not None:
             expected = self._healthy_seconds * _TIMEOUT_SLOWDOWN * slowdown(lane)
             timeout = max(_LEAST_TIMEOUT, expected)
-        run = study.run(
+        run = self._study.run(
             name,
             lane,
             workload=workload,

@@ -1,11 +1,13 @@
-"""Runs the experiments of one triage within its budget, and keeps their record."""
+"""Runs the experiments of one triage within this thread's deadline, and keeps their record."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.host import stopping
 from ireeharness.progress import activity
 from ireeharness.results import Finding, Lane, LaneResult, Limits, Sanitizer, Status
 from ireeharness.results.report import Evidence
@@ -22,10 +24,9 @@ class Investigation:
     workload: Workload
     """Once there is a reference, or a majority among the lanes, it expects their results."""
     limits: Limits
-    deadline: float
     seed: int
     runtimes: Mapping[Sanitizer, str]
-    users_lane: Lane | None = None
+    users_lane: Lane
     lanes: list[LaneResult] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -34,7 +35,7 @@ class Investigation:
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
+        return stopping.seconds_left()
 
     def run(
         self,
@@ -42,22 +43,20 @@ class Investigation:
         lane: Lane,
         *,
         workload: Workload | None = None,
-        trials: int = 1,
-        seconds: float | None = None,
         allowance: float | None = None,
         timeout: float | None = None,
-        fresh: bool = False,
         seed: int = 0,
         is_users: bool = False,
+        **how: Any,
     ) -> LaneRun:
-        """Runs trials until one fails or `seconds` are over. `allowance` stops one midway.
+        """As `run_lane`, until a trial fails. `allowance` stops one midway, after so many seconds.
 
         Bad input raises only in the user's own lane. Elsewhere it comes from what we changed.
         """
         workload = workload or self.workload
         allowed = min(self.seconds_left, allowance or self.seconds_left)
         users = self.limits.timeout
-        if users and self.users_lane:  # it was meant for that lane, and ours may be far slower
+        if users:  # it was meant for that lane, and ours may be far slower
             users *= max(1, slowdown(lane) // slowdown(self.users_lane))
         limits = self.limits.replace(
             timeout=timeout or users,
@@ -68,17 +67,8 @@ class Investigation:
             if not allowed:
                 raise CannotTest(_OUT_OF_TIME)
             with activity(f"Experiment: {name}"):
-                run = run_lane(
-                    workload,
-                    lane,
-                    limits,
-                    seed=self.seed + seed,
-                    trials=trials,
-                    seconds=seconds or allowed,
-                    fail_fast=True,
-                    fresh=fresh,
-                    keep_partial=True,
-                )
+                how |= {"seed": self.seed + seed, "fail_fast": True, "keep_partial": True}
+                run = run_lane(workload, lane, limits, **how)
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):
                 raise

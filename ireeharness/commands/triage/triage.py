@@ -14,6 +14,7 @@ from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
 from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
+from ireeharness.results.report import Layer
 from ireeharness.trials.names import name_frames
 from ireeharness.trials.statistics import rate_below
 from ireeharness.workload import Workload
@@ -39,8 +40,8 @@ def triage(
 
     `lane` is where the user saw the fault. The report has no verdict if that lane cannot run.
     """
-    lane, deadline = resolve(workload, lane or Lane()), time.monotonic() + budget
-    study = Investigation(workload, limits or Limits(), deadline, seed, runtimes or {}, lane)
+    lane = resolve(workload, lane or Lane())
+    study = Investigation(workload, limits or Limits(), seed, runtimes or {}, lane)
     if lane.on_cpu:
         lane = lane.on_driver(lane.hal_driver)
     report = Report(command="triage", workload=workload.name, lanes=study.lanes)
@@ -49,7 +50,7 @@ def triage(
         with stopping.within(budget):
             if symptom := discovery.search():
                 summary, next_step = "It was interrupted.", "Run it to its end."
-                report.verdict = _unplaced(symptom.finding, summary, next_step)
+                report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
                 _place(study, report, symptom, discovery)
             elif study.lanes[0].status != "skip":
                 report.verdict = _nothing(discovery)
@@ -65,11 +66,9 @@ def triage(
 def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Discovery) -> None:
     """Keeps the report's verdict up to date, so that Ctrl-C loses only what is yet to come."""
     if discovery.tie and symptom.finding.kind == "wrong-result":
-        report.verdict = _unplaced(
-            symptom.finding,
-            "The backends disagree, and nothing here says which is right.",
-            "Give the correct result with --expected-output.",
-        )
+        summary = "The backends disagree, and nothing here says which is right."
+        next_step = "Give the correct result with --expected-output."
+        report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
         return
     controls = Controls(study, symptom, discovery.first_runs)
     facts = Facts(
@@ -77,7 +76,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     )
     while isinstance(decision := decide(facts), Experiment):
         controls.observe(decision)
-    verdict = report.verdict = _verdict(decision)
+    verdict = report.verdict = _decided(decision)
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
@@ -90,23 +89,17 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         name_frames(symptom.run, limits, controls.trials_to_clear)
 
 
-def _verdict(decision: Decision) -> Verdict:
+def _decided(decision: Decision) -> Verdict:
     rule, cause = decision.rule, decision.cause
     frames = [frame for stack in cause.stacks[:2] for frame in significant(stack.frames)]
     named = (frame.function for frame in frames if site_of([frame]) == cause.site)
-    return Verdict(
-        layer=rule.layer,
-        kind=rule.kind or cause.kind,
-        summary=rule.because.format(function=next(named, None) or "a function without a name"),
-        signature=cause.signature,
-        dispatch=cause.dispatch,
-        source=cause.source,
-    )
+    summary = rule.because.format(function=next(named, None) or "a function without a name")
+    return _verdict(cause.replace(kind=rule.kind or cause.kind), rule.layer, summary)
 
 
-def _unplaced(finding: Finding, summary: str, next_step: str) -> Verdict:
+def _verdict(finding: Finding, layer: Layer, summary: str, next_step: str | None = None) -> Verdict:
     return Verdict(
-        layer="undetermined",
+        layer=layer,
         kind=finding.kind,
         summary=summary,
         signature=finding.signature,

@@ -13,7 +13,7 @@ _KERNELS_FILE = "iree_dylib_"
 
 def read(log: str, kernels: Sequence[Kernel], own_program: bool) -> list[Finding]:
     """A leak counts only if it is IREE's, unless the child is the user's `own_program`."""
-    everything = parse(log)
+    everything = parse(log) if "Sanitizer" in log or "runtime error:" in log else []
     reports = [f for f in everything if f.from_sanitizer]
     # A run that ends in an error does not tidy up.
     failed = len(reports) < len(everything)
