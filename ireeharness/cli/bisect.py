@@ -1,11 +1,11 @@
-from typing import Any, Literal
+from typing import Any
 
 import click
 
 from ireeharness.cli import searching
 from ireeharness.cli.options import workload_command
-from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
+from ireeharness.results import Report
 
 
 @workload_command("bisect")
@@ -18,32 +18,15 @@ from ireeharness.cli.request import Request
 )
 @click.option("--every", is_flag=True, help="Test every release of the range.")
 @searching.search_options
-def command(
-    request: Request,
-    first: str | None,
-    last: str | None,
-    only: Literal["compiler", "runtime"] | None,
-    every: bool,
-    chaos: bool,
-    **shared: Any,
-) -> int:
+def command(request: Request, first: str | None, last: str | None, **more: Any) -> Report:
     """Finds the IREE releases on PyPI where the outcome changes: regressions and fixes alike.
 
     Where both ends agree, it tests the releases between until one differs. Each release that it
     tests is installed into the cache, and takes about 300 MB.
     """
-
     from ireeharness.commands.bisect import between, bisect
 
     between(first, last)  # a wrong range is told before a model is exported
-    report = bisect(
-        request.workload(brief=True),
-        request.lane.replace(chaos=chaos),
-        request.limits,
-        first=first,
-        last=last,
-        only=only,
-        every=every,
-        options=searching.take(request, shared),
-    )
-    return finish(report, request.files)
+    workload, lane = request.workload(brief=True), request.lane.replace(chaos=more["chaos"])
+    chosen = {"first": first, "last": last, "only": more["only"], "every": more["every"]}
+    return bisect(workload, lane, request.limits, options=searching.take(request, more), **chosen)

@@ -5,8 +5,8 @@ import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import workload_command
-from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
+from ireeharness.results import Report
 
 
 @workload_command("bundle")
@@ -20,7 +20,7 @@ from ireeharness.cli.request import Request
 @click.option("--with-weights", is_flag=True, help="Pack parameter files of over 16 MiB too.")
 @searching.against
 @searching.chaos
-def command(request: Request, output: Path | None, with_weights: bool, **options: Any) -> int:
+def command(request: Request, output: Path | None, with_weights: bool, **options: Any) -> Report:
     """Packs a reproducer: the program, inputs, flags, seed and logs, a repro.sh and a bug report.
 
     WORKLOAD may also be the --json report of run, matrix, stress or triage, whose failing lane,
@@ -29,4 +29,4 @@ def command(request: Request, output: Path | None, with_weights: bool, **options
     from ireeharness.commands.bundle.bundle import bundle
 
     case, output = cases.prepare(request, output, "bundle.zip", **options)
-    return finish(bundle(case, output, weights=with_weights), request.files)
+    return bundle(case, output, weights=with_weights)

@@ -4,9 +4,10 @@ import click
 
 from ireeharness.cli import status
 from ireeharness.cli.options import COUNT, DURATION, workload_command
-from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.results import Report
 
 
 @workload_command("ios")
@@ -30,7 +31,7 @@ def command(
     budget: float | None,
     collect: Path | None,
     dry_run: bool,
-) -> int:
+) -> Report | int:
     """Runs local-sync, local-task and vmvx in the iOS simulator, and compares them.
 
     Give --runtime your IREE build for the simulator, or its iree-run-module.app, once for each of
@@ -64,7 +65,6 @@ def command(
     workload = request.workload(brief=True, read_state=not triage)
     seconds = (budget or DEFAULT_BUDGET) if triage else None
     what = (workload, request.base, request.limits, options)
-    report = run.ios(
+    return run.ios(
         *what, seed=request.seed, trials=trials, collect_to=collect, triage_budget=seconds
     )
-    return finish(report, request.files)

@@ -10,9 +10,10 @@ import click
 
 from ireeharness import units
 from ireeharness.cli import pasted
-from ireeharness.cli.output import ReportFiles, progress_shown
+from ireeharness.cli.output import ReportFiles, finish, progress_shown
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.results import Report
 
 _PROGRAM = "ireeharness.program"
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -157,7 +158,8 @@ class WorkloadCommand(click.Command):
         request = Request.parse(shared, ctx.meta.get(_PROGRAM), files)
         assert self.callback is not None
         with progress_shown():
-            return self.callback(request, **values)
+            result = self.callback(request, **values)
+        return finish(result, request.files) if isinstance(result, Report) else result
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         own = [*self._own, *filter(None, [self.get_help_option(ctx)])]
@@ -168,4 +170,4 @@ class WorkloadCommand(click.Command):
 
 
 workload_command = functools.partial(click.command, cls=WorkloadCommand)
-"""Decorates `def command(request: Request, **own_options)`, which returns the exit status."""
+"""Decorates `def command(request: Request, **own_options)`, which returns a report or a status."""

@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from ireeharness.cli.options import workload_command
-from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
+from ireeharness.results import Report
 
 
 @workload_command("run")
@@ -16,7 +17,7 @@ from ireeharness.cli.request import Request
 @click.option(
     "--output", "outputs", multiple=True, metavar="@FILE", help="Where to write each result."
 )
-def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> int:
+def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> Report:
     """Runs a workload once, in one lane. A crash, a hang or a wrong result becomes a finding."""
     from ireeharness.commands.run import run
 
@@ -25,7 +26,7 @@ def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> in
     for spec in outputs:
         require_writable(Path(spec[1:]).expanduser(), "--output")
     lane = request.lane
-    report = run(
+    return run(
         request.workload(read_state=save is not None),
         lane,
         request.limits,
@@ -34,4 +35,3 @@ def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> in
         save=save,
         outputs=outputs,
     )
-    return finish(report, request.files)

@@ -12,7 +12,7 @@ from ireeharness.results import Kind
 if TYPE_CHECKING:
     from ireeharness.trials.search.points import SearchOptions
 
-Function = TypeVar("Function", bound=Callable[..., int])
+Function = TypeVar("Function", bound=Callable[..., object])
 
 against = click.option(
     "--against",

@@ -5,9 +5,8 @@ import click
 
 from ireeharness.cli import cases, searching
 from ireeharness.cli.options import DURATION, workload_command
-from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
-from ireeharness.results import Kind
+from ireeharness.results import Kind, Report
 
 
 @workload_command("shrink")
@@ -24,7 +23,7 @@ from ireeharness.results import Kind
 @searching.chaos
 def command(
     request: Request, output: Path | None, budget: float, kind: Kind | None, **options: Any
-) -> int:
+) -> Report:
     """Cuts a failing workload down, and writes a workload file that still fails in the same way.
 
     It cuts the calls, steps, workers and flags, and then isolates the guilty dispatch with its real
@@ -34,4 +33,4 @@ def command(
     from ireeharness.commands.shrink.shrink import shrink
 
     case, output = cases.prepare(request, output, "shrunk", **options)
-    return finish(shrink(case, output, kind=kind, budget=budget), request.files)
+    return shrink(case, output, kind=kind, budget=budget)

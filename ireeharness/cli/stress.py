@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from ireeharness.cli.options import COUNT, DURATION, WorkloadCommand, report_options
-from ireeharness.cli.output import finish, require_writable
+from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.results import Report
 
 _TYPED = "ireeharness.typed"
 
@@ -81,7 +82,7 @@ def command(
     fresh: bool,
     trial: int | None,
     **campaign: Any,
-) -> int:
+) -> Report:
     """Runs many trials under perturbed schedules, and measures the failure rate."""
     from ireeharness.commands.stress.run import retry, stress
 
@@ -96,7 +97,6 @@ def command(
     how: dict[str, Any] = {"trials": trials, "duration": duration, "fail_fast": fail_fast}
     how |= {"chaos": not no_chaos, "fresh": fresh}
     if trial is not None:
-        return finish(retry(workload, lane, limits, trial=trial, **how), request.files)
+        return retry(workload, lane, limits, trial=trial, **how)
     arguments = _workload_and_lane(click.get_current_context().meta[_TYPED])
-    report = stress(workload, lane, limits, seed=request.seed, arguments=arguments, **how, **given)
-    return finish(report, request.files)
+    return stress(workload, lane, limits, seed=request.seed, arguments=arguments, **how, **given)

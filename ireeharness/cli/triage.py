@@ -1,14 +1,14 @@
 import click
 
 from ireeharness.cli.options import DURATION, workload_command
-from ireeharness.cli.output import finish
 from ireeharness.cli.request import Request
 from ireeharness.errors import CannotTest
+from ireeharness.results import Report
 
 
 @workload_command("triage")
 @click.option("--budget", type=DURATION, help="The most time to take; 10 minutes by default.")
-def command(request: Request, budget: float | None) -> int:
+def command(request: Request, budget: float | None) -> Report:
     """Says which layer is at fault: kernel, scheduler, runtime, compiler, vmvx or input.
 
     Name the lane in which you saw the fault. Each experiment is chosen from the results so far.
@@ -28,7 +28,6 @@ def command(request: Request, budget: float | None) -> int:
             left = stopping.seconds_left()
     except stopping.OutOfTime as error:
         raise CannotTest(error.cause, "Raise --budget.") from error
-    report = triage(
+    return triage(
         workload, lane, request.limits, budget=left, runtimes=request.runtimes, seed=request.seed
     )
-    return finish(report, request.files)

@@ -3,27 +3,3 @@
 from ireeharness.results.finding import Against, Details, Fault, Finding, Frame, Kind, Site, Stack
 from ireeharness.results.lane import CPU_DRIVERS, SANITIZERS, EngineName, Lane, Limits, Sanitizer
 from ireeharness.results.report import Checked, LaneResult, Layer, Report, Span, Status, Verdict
-
-__all__ = [
-    "CPU_DRIVERS",
-    "SANITIZERS",
-    "Against",
-    "Checked",
-    "Details",
-    "EngineName",
-    "Fault",
-    "Finding",
-    "Frame",
-    "Kind",
-    "Lane",
-    "LaneResult",
-    "Layer",
-    "Limits",
-    "Report",
-    "Sanitizer",
-    "Site",
-    "Span",
-    "Stack",
-    "Status",
-    "Verdict",
-]

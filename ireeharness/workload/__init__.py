@@ -2,5 +2,3 @@
 
 from ireeharness.workload.spec import Call, Input, ResultOf, Results, SameAs, Workload
 from ireeharness.workload.values import NULL, Array, Value
-
-__all__ = ["NULL", "Array", "Call", "Input", "ResultOf", "Results", "SameAs", "Value", "Workload"]
