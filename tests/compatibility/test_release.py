@@ -35,6 +35,7 @@ def test_every_flag_key_and_parameter_is_still_there():
                 assert all("=" in word for word in set(new) - set(old)), name
 
 
+@pytest.mark.gate
 def test_a_report_opens_whole_and_can_be_bundled(cli):
     report = RELEASE / "triage.json"
     assert json.loads(render(api.read_report(report))) == json.loads(report.read_text())

@@ -94,7 +94,7 @@ def test_the_stub_names_what_the_extension_has(run_script):
 public = lambda owner: sorted(name for name in vars(owner) if name[0] != "_")
 print({name: public(value) if isinstance(value, type) else [] for name, value in vars(native).items() if name[0] != "_"})
 """  # noqa: E501
-    stub = ast.parse((locations.PACKAGE / "embedded" / "_embedded.pyi").read_text())
+    stub = ast.parse((locations.PACKAGE / "engines" / "embedded" / "_embedded.pyi").read_text())
 
     def members(node):
         return [n for n in node.body if hasattr(n, "name") and not n.name.startswith("_")]

@@ -4,11 +4,13 @@ import pytest
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
+from ireeharness.frontends.load import load
 from ireeharness.host import cache
 from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload import SameAs
 from ireeharness.workload.compare import compare
+from ireeharness.workload.options import WorkloadOptions
 from ireeharness.workload.spec import BuiltinOptions
 
 SMALL = {"lstm-train": {}, "lstm-infer": {}, "scan-rng": {}, "big-buffer": {"elements": "5000"}}
@@ -67,7 +69,7 @@ def test_a_sequence_of_170_gb_is_refused_with_the_figure(cli):
 )
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(UsageError, match=message):
-        builtins.load(name, BuiltinOptions(**options))
+        load(name, WorkloadOptions(**options))
 
 
 @pytest.mark.slow

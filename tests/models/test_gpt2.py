@@ -82,8 +82,7 @@ def test_text_seed_and_rate_need_no_other_program():
 def test_a_warm_load_imports_nothing_heavy():
     tiny()
     code = (
-        "import sys; from ireeharness.workload import builtins, spec;"
-        "builtins.load('gpt2-tiny', spec.BuiltinOptions());"
+        "import sys; from ireeharness.frontends.load import load; load();"
         "sys.exit(' '.join({'jax', 'ml_dtypes', 'huggingface_hub'} & set(sys.modules)) or 0)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -49,7 +49,7 @@ def test_an_entry_that_was_cut_short_is_built_again():
 
 def test_eight_runs_on_a_cold_cache_build_one_module():
     assert [run.wait() for run in [start() for _ in range(8)]] == [0] * 8
-    assert [entry.kind for entry in cache.entries()] == ["module"]
+    assert sorted(entry.kind for entry in cache.entries()) == ["compiler", "module"]
     assert not list(cache.root().rglob("*.staging"))
 
 
@@ -59,7 +59,8 @@ def test_a_kill_in_the_middle_of_a_compile():
             assert run.poll() is None
             time.sleep(0.005)
         run.kill()
-    assert (cache.entries(), bool(list(cache.root().rglob("*.staging")))) == ([], True)
+    assert [entry.kind for entry in cache.entries()] == ["compiler"]  # its fingerprint
+    assert list(cache.root().rglob("*.staging"))
     assert start().wait() == 0
     assert cache.prune(older_than=3600) == []
     assert not list(cache.root().rglob("*.staging"))

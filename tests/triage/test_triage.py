@@ -99,7 +99,9 @@ def test_a_stack_overflow_comes_with_its_dispatch_and_a_workaround(cli, case):
     assert "--task_worker_stack_size" in verdict["workaround"]
 
 
-@pytest.mark.parametrize(("sleeps_from", "status"), [(0, 125), (1, 0)])
+@pytest.mark.parametrize(
+    ("sleeps_from", "status"), [(0, 125), pytest.param(1, 0, marks=pytest.mark.gate)]
+)
 def test_the_budget_bounds_a_jax_file(cli, tmp_path, sleeps_from, status):
     """It is imported once to be traced, and again as the reference."""
     (tmp_path / "slow.py").write_text(

@@ -93,6 +93,7 @@ def test_a_legal_result_is_a_note_in_every_search(cli, command):
     assert (ran.status, "which is no fault" in ran.stdout) == (0, True), ran.text
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("index", [3, 4])
 def test_a_bundle_carries_the_difference_between_legal_and_wrong(cli, tmp_path, index):
     (tmp_path / "p.mlir").write_text(LEGAL_AND_WRONG)
