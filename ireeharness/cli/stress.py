@@ -73,19 +73,12 @@ def _workload_and_lane(typed: list[str]) -> list[str]:
     help="Where to record the campaign; in the cache by default.",
 )
 @click.option("--resume", is_flag=True, help="Continue the campaign from its journal.")
-def command(
-    request: Request,
-    trials: int | None,
-    duration: float | None,
-    fail_fast: bool,
-    no_chaos: bool,
-    fresh: bool,
-    trial: int | None,
-    **campaign: Any,
-) -> Report:
+def command(request: Request, trial: int | None, no_chaos: bool, **campaign: Any) -> Report:
     """Runs many trials under perturbed schedules, and measures the failure rate."""
     from ireeharness.commands.stress.run import retry, stress
 
+    how = {name: campaign.pop(name) for name in ("trials", "duration", "fail_fast", "fresh")}
+    how["chaos"] = not no_chaos
     given = {name: value for name, value in campaign.items() if value not in (None, False)}
     if trial is not None and given:
         raise UsageError(f"--{next(iter(given))} does not apply to one --trial", "Leave it out.")
@@ -94,8 +87,6 @@ def command(
         require_writable(given["journal"], "--journal")
     lane = request.lane
     workload, limits = request.workload(brief=True), request.limits
-    how: dict[str, Any] = {"trials": trials, "duration": duration, "fail_fast": fail_fast}
-    how |= {"chaos": not no_chaos, "fresh": fresh}
     if trial is not None:
         return retry(workload, lane, limits, trial=trial, **how)
     arguments = _workload_and_lane(click.get_current_context().meta[_TYPED])

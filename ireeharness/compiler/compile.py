@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -116,7 +117,8 @@ def compile_program(
         invoke(compiler, program, everything, environment, limits)
 
     # A flag may name a file, such as a tuning spec, whose contents then count too.
-    named = [Path(value) for flag in flags if _is_file(value := flag.partition("=")[2])]
+    values = (flag.partition("=")[2] for flag in flags)
+    named = [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113 - any length
     host = _host_cpu() if any(flag.endswith("=host") for flag in flags) else None
     key = cache.key(compiler.fingerprint, program, flags, named, env, host, probe and probe.key)
     backend = compile_flags.value_of(flags, *compile_flags.BACKEND_FLAGS)
@@ -137,12 +139,6 @@ def lower_to_flow(workload: Workload, lane: Lane, limits: Limits) -> flow.Progra
     key = cache.key(compiler.fingerprint, workload.program, flags)
     folder = cache.fetch("flow", key, f"Finding the dispatches of {workload.name}", build)
     return flow.Program((folder / "flow.mlir").read_text())
-
-
-def _is_file(text: str) -> bool:
-    with suppress(OSError, ValueError):  # too long for a name
-        return Path(text).is_file()
-    return False
 
 
 @functools.cache

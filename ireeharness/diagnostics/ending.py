@@ -74,16 +74,13 @@ def hang(
     dispatch = dispatch or next(filter(None, (dispatch_of(s.frames) for s in stacks)), None)
     in_kernel = bool(dispatch or (dump and dump.in_loaded_code))
     sites = {site_of(stack.frames) for stack in stacks if significant(stack.frames)}
+    outside: Site = "runtime" if sites & {"runtime", "scheduler"} else "unknown"
     return Finding(
         kind="hang",
         message=message,
         # Where the threads happen to be varies from run to run, so it is no part of this.
         signature=signature("hang", who),
-        site="kernel"
-        if in_kernel
-        else "runtime"
-        if sites & {"runtime", "scheduler"}
-        else "unknown",
+        site="kernel" if in_kernel else outside,
         dispatch=dispatch,
         stacks=stacks,
         details={"stopped": ended.stopped or "", "progressing": int(watchdog.was_progressing)},

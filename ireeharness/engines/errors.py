@@ -59,12 +59,13 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
             "Check each --parameters SCOPE=FILE: the scope, and that the file is the right one.",
         )
     prebuilt = setting.workload.is_prebuilt
+    mixed = prebuilt or lane.iree_runtime or lane.runtime
     if place == LOAD and _MISFIT.search(text):
         raise CannotTest(
             f"This runtime cannot load the module: {summary}",
             "Name the release that compiled it with --iree, and a driver that it was compiled for.",
         )
-    if place == LOAD and _DAMAGED.search(text) and (prebuilt or lane.iree_runtime or lane.runtime):
+    if place == LOAD and _DAMAGED.search(text) and mixed:
         raise (UsageError if prebuilt else CannotTest)(
             f"The module is damaged, or from another release: {words}",
             "Compile it again, or name its release with --iree.",
@@ -80,7 +81,7 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
 
 def _out_of_memory(summary: str, words: str, setting: Setting) -> Finding:
     limit = setting.limits.memory or usable_memory()
-    statistics = setting.compiled.statistics if setting.compiled else None
+    statistics = setting.statistics
     sizes = [int(number) for number in re.findall(r"\b\d{9,}\b", words)]
     needed = max([*sizes, statistics.scratch_bytes if statistics else 0])
     if needed > limit:

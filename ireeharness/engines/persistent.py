@@ -44,7 +44,6 @@ class WorkerRunner(Runner):
     ) -> None:
         """`session` is the `module:class` that the worker drives `runtime` through."""
         super().__init__(setting)
-        statistics = setting.compiled.statistics if setting.compiled else None
         setup = Setup(
             setting.lane.hal_driver,
             tuple(stock.run_flags(setting.workload, setting.lane)),
@@ -52,10 +51,8 @@ class WorkerRunner(Runner):
             tuple((scope, str(path)) for scope, path in setting.workload.parameters),
             str(runtime),
         )
-        stateless = bool(statistics and statistics.stateless)
-        self._plan = Plan(
-            session, setup, setting.calls, setting.workload.stop_below, stateless, self.chaos
-        )
+        stop_below, stateless = setting.workload.stop_below, setting.is_stateless
+        self._plan = Plan(session, setup, setting.calls, stop_below, stateless, self.chaos)
         self._flags: tuple[str, ...] = ()
         self._env, self._preload = {**_ENVIRONMENT, **(env or {})}, preload
         self._monitor: Monitor | None = None

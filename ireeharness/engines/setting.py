@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ireeharness.compiler.compile import Compiled
+from ireeharness.compiler.compile import Compiled, Statistics
 from ireeharness.compiler.probe_plan import ProbePlan
 from ireeharness.engines.kinds import Engine
 from ireeharness.host import releases
@@ -53,6 +53,15 @@ class Setting:
         return self.compiled.modules if self.compiled else ()
 
     @property
+    def statistics(self) -> Statistics | None:
+        return self.compiled.statistics if self.compiled else None
+
+    @property
+    def is_stateless(self) -> bool:
+        """Only where that is known."""
+        return bool(self.statistics and self.statistics.stateless)
+
+    @property
     def runtime_release(self) -> releases.Release:
         return releases.get(self.lane.iree_runtime or self.lane.iree)
 
@@ -75,7 +84,7 @@ class Setting:
         files = [*self.modules, *(path for _, path in self.workload.parameters)]
         size = sum(path.stat().st_size for path in files)
         size += max(call.input_bytes for call in self.calls) + self.workload.least_memory
-        size += self.compiled.statistics.scratch_bytes if self.compiled.statistics else 0
+        size += self.statistics.scratch_bytes if self.statistics else 0
         seconds = _BASE_SECONDS + min(size / _SMALL_BYTES_PER_SECOND, _MOST_FOR_SMALL)
         seconds += size / _LARGE_BYTES_PER_SECOND
         return seconds * slowdown(self.lane) * (1 if self.probe else _WITHOUT_PROGRESS)

@@ -24,8 +24,10 @@ class XlaReference:
     name = "XLA"
 
     def __init__(self) -> None:
-        self._refusals: dict[str, CannotTest] = {}
-        """By job, since each takes seconds to get."""
+        self._refusals: dict[object, CannotTest] = {}
+        """By job, call and result, since each takes seconds to get."""
+        self._too_little: dict[str, float] = {}
+        """The seconds that did not suffice for a job, which are not spent again."""
 
     def results(self, workload: Workload, seconds: float = math.inf) -> Results:
         job = replace(Job.of(workload), stop_below=None)
@@ -63,18 +65,20 @@ class XlaReference:
 
     def _ask(self, function: str, label: str, seconds: float, job: Job, *more: object) -> Any:
         """What a function in `child/` returns, from the cache if it was asked before."""
-
-        child = f"{__package__}.child"
-        ask = partial(call_in_child, f"{child}.bench:serve", function=function, job=job, more=more)
-        if (key := job.key()) in self._refusals:
-            raise self._refusals[key]
+        serve = f"{__package__}.child.bench:serve"
+        ask = partial(call_in_child, serve, function=function, job=job, more=more)
+        key, seconds = job.key(), min(seconds, _MOST_SECONDS)
+        if refusal := self._refusals.get((key, *more[:2])):
+            raise refusal
         name = cache.key(key, function, [contents(part) for part in more])
         try:
-            with stopping.within(min(seconds, _MOST_SECONDS)):
+            with stopping.within(seconds if seconds > self._too_little.get(key, 0) else 0):
                 return cache.remember("references", name, label, ask)
+        except stopping.OutOfTime:
+            self._too_little[key] = max(seconds, self._too_little.get(key, 0))
+            raise
         except CannotTest as error:
-            if not isinstance(error, stopping.OutOfTime):
-                self._refusals[key] = error
+            self._refusals[key, *more[:2]] = error
             raise
 
 

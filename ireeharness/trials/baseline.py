@@ -18,7 +18,7 @@ def held_to(workload: Workload, against: str | Lane | None, lane: Lane, limits: 
     workload = replace(workload, stop_below=None)
     if against == XLA:
         reference = judge.reference_of(workload)
-        return judge.expecting(workload, reference.results(workload), reference.name)
+        return judge.expecting(workload, reference.results(workload), reference.name, strict=True)
     if isinstance(against, str):
         against = lane.replace(driver=against, backend=None, chaos=False)
     run = run_lane(workload, against, limits)
@@ -27,4 +27,4 @@ def held_to(workload: Workload, against: str | Lane | None, lane: Lane, limits: 
         raise CannotTest(
             f"There is nothing to compare with, as {against.label} does not pass: {why}"
         )
-    return judge.expecting(workload, run.trial.results, against.label)
+    return judge.expecting(workload, run.trial.results, against.label, strict=True)

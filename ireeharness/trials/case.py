@@ -35,7 +35,7 @@ class Case:
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
         effect = finding if finding.kind == "wrong-result" else next(wrong, None)
-        if effect and _needs_reference(workload, effect):
+        if effect and _needs_reference(workload, effect, report):
             workload = _with_reference(workload, report, lane, limits)
         return cls(workload, lane, limits, finding.seed or 0, finding, report)
 
@@ -55,13 +55,13 @@ def failure_in(report: Report) -> tuple[LaneResult, Finding]:
     return seen[0]
 
 
-def _needs_reference(workload: Workload, finding: Finding) -> bool:
+def _needs_reference(workload: Workload, finding: Finding, report: Report) -> bool:
     """Whether it was found by comparing with XLA or another lane."""
     if finding.call is None or finding.call >= len(workload.calls):
         return False
     if against := finding.details.get("against"):
         return against != "trials"
-    return not workload.calls[finding.call].expected  # an older report does not say
+    return not (workload.calls[finding.call].expected or report.stress)  # older ones do not say
 
 
 def _with_reference(workload: Workload, report: Report, lane: Lane, limits: Limits) -> Workload:

@@ -6,6 +6,7 @@
 - What the same module gave in another trial or lane must be matched bit for bit.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,18 +19,20 @@ from ireeharness.compiler import flags
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
+from ireeharness.engines.worker.protocol import digest
 from ireeharness.errors import CannotTest, HarnessError
 from ireeharness.host import stopping
 from ireeharness.results import Against, Details, Finding, Lane
 from ireeharness.results.signature import signature
 from ireeharness.workload import NULL, Call, Results, Value, Workload, dtypes
 from ireeharness.workload.compare import Mismatch, compare, tolerance_of
-from ireeharness.workload.spec import Excuse, Reference
+from ireeharness.workload.spec import Excuse, Reference, ResultOf
 
 # Two sound compilations each stray from the exact result, and a sequence of steps compounds that.
 _BETWEEN_MODULES = 10
-# Each excuse takes seconds, and one benign difference in a step spreads to all the state.
-_MOST_EXCUSED = 4
+# Each excuse takes seconds, and one benign difference in a step spreads to all the state. After so
+# many, those of the size of rounding are let through; after the second, later steps go unjudged.
+_EXCUSED_IN_FULL, _MOST_EXCUSED = 4, 12
 
 
 @dataclass
@@ -44,15 +47,19 @@ class Judgement:
         return list(dict.fromkeys(f"{start}: {excuse.reason}" for excuse in self.excuses))
 
 
-def expecting(workload: Workload, results: Results, name: str) -> Workload:
-    """The workload, held to what `name` computed wherever the user expects nothing."""
+def expecting(workload: Workload, results: Results, name: str, strict: bool = False) -> Workload:
+    """The workload, held to what `name` computed wherever the user expects nothing.
+
+    With `strict`, a tolerance that the user has tightened is a promise, which has no excuse.
+    """
+    limit = workload.tolerance if strict and workload.tolerance is not None else math.inf
 
     def held(index: int, call: Call) -> Call:
         expected, names = [], []
         for number, (due, theirs) in enumerate(zip_longest(call.expected, results.get(index, ()))):
             users = due not in (None, NULL) and not call.computed_by(number)
             expected.append(due if users else theirs)
-            names.append("" if users else name)
+            names.append("" if users or (theirs and limit < tolerance_of(theirs.dtype)) else name)
         return replace(call, expected=tuple(expected), expected_from=tuple(names))
 
     return replace(workload, calls=tuple(held(*pair) for pair in enumerate(workload.calls)))
@@ -73,30 +80,37 @@ def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgem
     """Of the expected results that are not the user's own. Without `ask`, or where the reference
     cannot tell, only a difference of the size of rounding is excused.
     """
-    workload, judgement, first_call = setting.workload, Judgement(), None
-    until = time.monotonic() + stopping.seconds_left() / 2
-    for number, (call, result, mismatch) in enumerate(_mismatches(workload, trial, True)):
-        first_call = call if first_call is None else first_call
-        judgement.against = workload.calls[call].computed_by(result)
-        actual, due = trial.results[call][result], workload.calls[call].expected[result]
+    workload, judgement, seen = setting.workload, Judgement(), set[object]()
+    until, asked_about = time.monotonic() + stopping.seconds_left() / 2, list[int]()
+    for call, result, mismatch in _mismatches(workload, trial, computed=True):
+        made, actual = workload.calls[call], trial.results[call][result]
+        judgement.against, due = made.computed_by(result), made.expected[result]
         assert due is not None
         excuse = _of_rounding_size(actual, due, mismatch)
-        if number >= _MOST_EXCUSED and excuse:
+        again = (made.function, made.inputs, result, digest([actual], 0))
+        if again in seen or (excuse and len(asked_about) >= _EXCUSED_IN_FULL):
             continue
-        if number >= _MOST_EXCUSED and call != first_call:
+        if len(asked_about) >= _MOST_EXCUSED and call != asked_about[0] and _carries_over(setting):
             unjudged = "Later calls differ more, as they may after that, and were not judged."
             judgement.excuses.append(Excuse(unjudged))
             break
+        seen.add(again)
+        asked_about.append(call)
         if ask:
             with suppress(HarnessError):
                 excuse = find_excuse(setting, call, result, actual, until - time.monotonic())
         if excuse is None:
-            judgement.fault = _wrong(
-                setting, call, result, mismatch, judgement.against, "reference"
-            )
+            name = judgement.against
+            judgement.fault = _wrong(setting, call, result, mismatch, name, "reference")
             break
         judgement.excuses.append(excuse)
     return judgement
+
+
+def _carries_over(setting: Setting) -> bool:
+    """Whether what one call computes can reach another."""
+    passed_on = any(isinstance(given, ResultOf) for call in setting.calls for given in call.inputs)
+    return passed_on or not setting.is_stateless
 
 
 def find_excuse(
@@ -132,11 +146,15 @@ def against_same_module(
 ) -> Finding | None:
     if trial.digest == other.digest:
         return None
-    for call in sorted(trial.results.keys() & other.results.keys()):
+    for call, made in enumerate(setting.calls):
+        if call not in trial.results or call not in other.results:
+            if made.role == "step" and (call in trial.results or call in other.results):
+                break  # one stopped sooner, so their states differ from here on
+            continue
         for result, pair in enumerate(zip(trial.results[call], other.results[call], strict=True)):
             if mismatch := compare(*pair, exact=True):
                 return _wrong(setting, call, result, mismatch, name, against)
-    if trial.findings:  # it was cut short
+    if trial.findings or against != "trials":  # it was cut short, or another engine showed it
         return None
     return _wrong(setting, max(trial.results), 0, Mismatch("differs"), name, against)
 

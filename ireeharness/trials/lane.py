@@ -83,11 +83,12 @@ class LaneRun:
             if judgement.fault:
                 fail(self.result, judgement.fault)
 
-    def agrees_with(self, other: "LaneRun") -> bool:
-        """Whether the two have results, and those are the same but for rounding."""
+    def agrees_with(self, other: "LaneRun", but_for_rounding: bool = True) -> bool:
+        """Whether the two have results, and those are the same within their tolerance."""
         if not (self.setting and self.trial and self.trial.results and other.trial):
             return False
-        return not judge.against_lane(self.setting, self.trial, other.trial, "it", ask=False).fault
+        found = judge.against_lane(self.setting, self.trial, other.trial, "it", ask=False)
+        return not found.fault and (but_for_rounding or not found.excuses)
 
     @property
     def call_seconds(self) -> float:

@@ -135,14 +135,15 @@ class TrialLoop:
     def _wrong_results(self, trial: Trial) -> list[Finding]:
         setting = self.runner.setting
         wrong = judge.against_user(setting, trial)
-        # Once some bits have passed, others are a fault whatever a reference would say of them.
-        if not self._has_computed or (self.usual and self._is_exact):
+        if not self._has_computed:
             return wrong
-        judgement = self._judgements.get(trial.digest)
-        if judgement is None:
-            judgement = judge.against_computed(setting, trial, len(self._judgements) < _MOST_ASKED)
-        if len(self._judgements) < _MOST_ASKED and (judgement.fault or judgement.excuses):
-            self._judgements[trial.digest] = judgement
+        if (judgement := self._judgements.get(trial.digest)) is None:
+            # Once the module has given bits that need no excuse, no others of its can have one.
+            settled = self.usual and self._is_exact and not self.excuses
+            ask = not settled and len(self._judgements) < _MOST_ASKED
+            judgement = judge.against_computed(setting, trial, ask)
+            if ask and (judgement.fault or judgement.excuses):
+                self._judgements[trial.digest] = judgement
         return [*wrong, judgement.fault] if judgement.fault else wrong
 
     def _vote(self, trial: Trial, odd: Finding | None, number: int) -> Tally:

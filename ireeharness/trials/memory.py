@@ -98,8 +98,7 @@ class GrowthCheck:
             measure(run)
             return run if run.result.findings else None
 
-        statistics = own.setting.compiled.statistics if own.setting.compiled else None
-        has_state = not (statistics and statistics.stateless)
+        has_state = not own.setting.is_stateless
         try:
             if (growing := grows(lane)) and has_state and (not sibling or grows(sibling)):
                 raise CannotTest("It grows on every driver, as the program's own state may need")

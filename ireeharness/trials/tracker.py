@@ -121,9 +121,7 @@ class FailureTracker:
         run = look_for(self._kind, workload, lane, self.limits, seed=self._seed, **how)
         result = self.last = run.result
         self._seed += result.trials
-        setting = run.or_raise().setting
-        compiled = setting and setting.compiled
-        counts = compiled.statistics if compiled else None
+        counts = setting.statistics if (setting := run.or_raise().setting) else None
         stateless, dispatches = (counts.stateless, counts.dispatches) if counts else (False, None)
         return [Sighting(finding, result, stateless, dispatches) for finding in result.findings]
 

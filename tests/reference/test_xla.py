@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 from ireeharness.errors import CannotTest
-from ireeharness.host import child, releases
+from ireeharness.host import child, releases, stopping
 from ireeharness.reference.child import bench
 from ireeharness.reference.job import Job
 from ireeharness.reference.xla import XlaReference
@@ -120,9 +120,15 @@ def test_what_has_no_answer_is_refused(program, body, reason):
         here(program(f"{head} {{\n{body}\nreturn %r : tensor<2xf32>\n}}", "2xf32=1"))
 
 
-def test_an_endless_program_is_given_up(program):
+def test_an_endless_program_is_given_up(program, monkeypatch):
     def spin(x):
         return jax.lax.while_loop(lambda x: x > 0, lambda x: jnp.cos(x), x)
 
-    with pytest.raises(CannotTest, match="did not finish"):
-        XlaReference().results(program(spin, "f32=1"), seconds=1)
+    reference, workload, waits = XlaReference(), program(spin, "f32=1"), []
+    monkeypatch.setattr(
+        stopping, "within", lambda s, real=stopping.within: waits.append(s) or real(s)
+    )
+    for _ in range(2):
+        with pytest.raises(CannotTest, match="did not finish"):
+            reference.results(workload, seconds=1)
+    assert waits == [1, 0]  # the same wait is not spent twice

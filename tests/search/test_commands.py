@@ -83,6 +83,7 @@ def test_sweep_finds_the_exact_edge(cli, narrowing):
     found = ran.report["sweep"]
     assert (ran.status, found["last_good"], found["first_bad"]) == (1, 127, 128)
     assert (found["monotonic"], found["limit"]) == (True, None)
+    assert [lane["label"].partition(", ")[2] for lane in ran.report["lanes"]] == ["n=127", "n=128"]
 
 
 def test_sweep_takes_a_grid(cli, narrowing):

@@ -18,7 +18,7 @@ from ireeharness.engines.base import Runner
 from ireeharness.engines.select import prepare
 from ireeharness.errors import UsageError
 from ireeharness.results import Lane, Limits
-from ireeharness.trials import seeds
+from ireeharness.trials import judge, seeds
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally, Variant
 from ireeharness.workload import Value
@@ -56,6 +56,13 @@ def test_a_wrong_first_trial_is_the_odd_one_out(tally_of):
     assert (tally.failures, finding.seed, finding.count) == (1, 0, 1)
     assert "(9, expected 7)" in finding.message
     assert tally.example.outputs == ["1xi32=7"]
+
+
+def test_the_majority_does_not_overrule_a_reference(scatter):
+    held = judge.expecting(scatter(racy=False), {0: [Value.of(np.array([7], np.int32))]}, "XLA")
+    runner = Scripted(prepare(held, Lane(), Limits()), [7, 9, 9, 9].__getitem__)
+    (finding,) = sum(TrialLoop(runner).run(range(4), math.inf), Tally()).findings
+    assert (finding.seed, finding.count, finding.details["against"]) == (1, 3, "reference")
 
 
 def test_of_two_that_differ_it_takes_a_third_to_say_which_failed(tally_of):

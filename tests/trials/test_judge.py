@@ -2,6 +2,7 @@ import os
 import subprocess
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,6 +17,7 @@ from ireeharness.trials.baseline import held_to
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload import Call
 from ireeharness.workload.options import WorkloadOptions
+from ireeharness.workload.spec import Excuse
 from ireeharness.workload.values import parse_all
 from tests.conftest import CASES
 
@@ -73,6 +75,20 @@ def test_the_users_own_expectation_stays_and_has_no_excuse(setting):
     )
     assert [f.details["output"] for f in judge.against_user(setting, trial)] == [0]
     assert judge.against_computed(setting, trial, ask=False).fault.details["output"] == 1
+
+
+def test_legal_differences_do_not_hide_a_wrong_call_after_them(setting):
+    calls = [Call("main", tuple(parse_all([f"f32={n}", "f32=1"]))) for n in range(20)]
+    lenient = SimpleNamespace(excuse=lambda _, call, *__: Excuse("legal") if call < 19 else None)
+    workload = replace(setting.workload, calls=tuple(calls), reference=lenient)
+    held = judge.expecting(workload, {n: parse_all(["f32=-5"]) for n in range(20)}, "X")
+    assert [f.call for f in run_lane(held, Lane(), Limits()).result.findings] == [19]
+
+
+@pytest.mark.parametrize(("tolerance", "origin"), [(1e-9, ""), (0.1, "local-sync")])
+def test_a_tightened_tolerance_is_the_users_own_promise(setting, tolerance, origin):
+    held = held_to(replace(setting.workload, tolerance=tolerance), "local-sync", Lane(), Limits())
+    assert held.calls[0].expected_from == (origin,)
 
 
 @pytest.mark.parametrize("flags", [(), ("--iree-input-demote-f64-to-f32=false",)])

@@ -52,12 +52,8 @@ def hang_seconds(finding: Finding | None, result: LaneResult) -> float:
 def try_script(root: Path, manifest: Manifest, seconds: float) -> bool | None:
     """Runs repro.sh with nothing of ours on its PATH."""
     settings, finding = manifest.settings, manifest.finding
-    if (
-        not finding
-        or manifest.missing_weights
-        or settings.target
-        or finding.kind == "memory-growth"
-    ):
+    elsewhere = manifest.missing_weights or settings.target
+    if not finding or elsewhere or finding.kind == "memory-growth":
         return None
     tools = {
         "iree-compile": releases.get(settings.iree),

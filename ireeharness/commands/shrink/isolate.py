@@ -45,12 +45,9 @@ class Recorder:
     ) -> None:
         self._workload, self._limits = workload, limits
         self._program, self._launches = program, list(launches)
-        backend = resolve(workload, lane).backend
-        driver = "local-sync" if lane.on_cpu else lane.driver
-        self._lane = lane.replace(
-            driver=driver, backend=backend, sanitizer="plain", runtime=None, engine=None
-        )
-        self._lane = self._lane.replace(chaos=False, probe=False, launcher=())
+        lane = resolve(workload, lane).on_driver("local-sync" if lane.on_cpu else lane.driver)
+        bare = lane.replace(sanitizer="plain", chaos=False, probe=False)
+        self._lane = bare.replace(runtime=None, engine=None, launcher=())
         self._disarmed = False
 
     def inputs(self, launch: flow.Launch) -> Iterator[Sequence[Value]]:

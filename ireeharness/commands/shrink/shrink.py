@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ireeharness.commands import rerun
-from ireeharness.commands.shrink.shrinker import BudgetSpent, Shrinker
+from ireeharness.commands.shrink.shrinker import Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
 from ireeharness.results import Kind, Lane, LaneResult, Report
@@ -66,7 +66,7 @@ def shrink(
     try:
         shrinker.run()
         finished = True
-    except BudgetSpent:
+    except TimeoutError:
         notes.append("The budget ended before every cut was tried. Shrink the result to go on.")
     except KeyboardInterrupt:
         interrupted = True

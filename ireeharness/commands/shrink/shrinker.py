@@ -27,10 +27,6 @@ _FEWER_WORKERS = (1, 2, 4, 8, 16, 32)
 _HOW_WRONG = ("first_index", "count", "largest_error")
 
 
-class BudgetSpent(Exception):
-    pass
-
-
 class Shrinker:
     def __init__(
         self,
@@ -56,7 +52,7 @@ class Shrinker:
         self.workload = workload if self._by_expected else workload.unchecked()
 
     def run(self) -> None:
-        """Raises `BudgetSpent`."""
+        """Raises `TimeoutError` at the deadline."""
         findings = self._tracker.learn(self.workload, self.lane, self.sighting)
         if self._by_expected and len({_how_wrong(finding) for finding in findings}) == 1:
             self._fingerprint = _how_wrong(findings[0])
@@ -78,7 +74,7 @@ class Shrinker:
 
     def _try(self, workload: Workload, lane: Lane | None = None) -> bool:
         if time.monotonic() > self._deadline:
-            raise BudgetSpent
+            raise TimeoutError
         seen = self._tracker.sees(workload, lane or self.lane)
         if seen and self._fingerprint in (None, _how_wrong(seen.finding)):
             self.workload, self.lane, self.sighting = workload, lane or self.lane, seen
@@ -188,7 +184,7 @@ class Shrinker:
     def _try_alone(self, alone: Workload, judge: str | None) -> bool:
         """By itself, the dispatch may get another name, and a wrong result is one of its own."""
         if time.monotonic() > self._deadline:
-            raise BudgetSpent
+            raise TimeoutError
         try:
             alone = held_to(alone, judge, self.lane, self._tracker.limits)
         except (CannotTest, UsageError):

@@ -36,12 +36,12 @@ def of_finding(finding: Finding, own_limit: bool) -> Limit | None:
     if finding.kind == "stack-overflow":
         size = finding.details.get("stack_size")
         owner = "the worker stack" if "worker" in (finding.thread or "") else "the stack"
-        return Limit(f"{owner}, {format_size(int(size))}" if size else owner, finding.message)
-    if finding.kind == "memory-limit":
-        owner = "the memory limit" if own_limit else "the machine's memory"
+    elif finding.kind == "memory-limit":
         size = finding.details.get("limit")
-        return Limit(f"{owner}, {format_size(int(size))}" if size else owner, finding.message)
-    return None
+        owner = "the memory limit" if own_limit else "the machine's memory"
+    else:
+        return None
+    return Limit(f"{owner}, {format_size(size)}" if size else owner, finding.message)
 
 
 def of_sizes(good: list[Amount], bad: list[Amount]) -> Limit | None:

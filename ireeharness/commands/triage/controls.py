@@ -182,7 +182,7 @@ class Controls:
     def _observation(self, run: LaneRun, enough: int) -> Observation:
         result, own = run.result, self.symptom.run.result
         always = result.failures == result.trials and own.failures == own.trials
-        same = always and run.agrees_with(self.symptom.run)
+        same = always and run.agrees_with(self.symptom.run, but_for_rounding=False)
         by_a_check = self.symptom.finding.site == "kernel" and own.sanitizer != "plain"
         blind = by_a_check and "kernels" not in result.checked
         unclear = result.status == "pass" and (blind or result.trials < enough)

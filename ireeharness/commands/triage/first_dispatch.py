@@ -9,7 +9,6 @@ from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.compiler.ir import dump
 from ireeharness.compiler.ir.sources import Sources
 from ireeharness.engines.kinds import TOOL
-from ireeharness.engines.setting import Setting
 from ireeharness.errors import UsageError
 from ireeharness.results import Lane
 from ireeharness.workload import Value, values
@@ -36,11 +35,12 @@ def find(study: Investigation, controls: Controls) -> tuple[str | None, str | No
         return None, None
     good = next((controls.passed[x] for x in _GOOD_LANES if x in controls.passed), None)
     ran = list(dict.fromkeys(span.dispatch for span in trial.timeline))
-    statistics = setting.compiled.statistics
+    statistics, inputs = setting.statistics, sum(call.input_bytes for call in setting.calls)
+    small = statistics and inputs + statistics.scratch_bytes + statistics.state_bytes < _MOST_BYTES
     name = None
     if statistics and statistics.dispatches == 1 and len(ran) == 1:
         name = ran[0]
-    elif good and not symptom.lane.chaos and _is_small(setting):
+    elif good and not symptom.lane.chaos and small:
         name = first_difference(_trace(study, symptom.lane), _trace(study, good))
         if name:
             study.remark(_NAME, "fail", f"{name} is the first to differ from {good.label}")
@@ -51,14 +51,6 @@ def find(study: Investigation, controls: Controls) -> tuple[str | None, str | No
 
 
 _GOOD_LANES = (X.SYNC, X.GENERIC_CPU, X.NO_MICROKERNELS, X.OTHER_RUNTIME, X.NATIVE, X.VMVX)
-
-
-def _is_small(setting: Setting) -> bool:
-    statistics = setting.compiled.statistics if setting.compiled else None
-    inputs = sum(call.input_bytes for call in setting.calls)
-    return bool(
-        statistics and inputs + statistics.scratch_bytes + statistics.state_bytes < _MOST_BYTES
-    )
 
 
 def _trace(study: Investigation, lane: Lane) -> Trace:

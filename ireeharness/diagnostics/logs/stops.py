@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from ireeharness.diagnostics.frames import identity, is_null, site_of
 from ireeharness.diagnostics.logs.draft import Draft, Trace
@@ -52,17 +53,8 @@ def stopped(
         return Draft(line, tool, "stack-overflow", message, signal=signal, traces=traces)
     if _in_embedded_kernel(traces):
         message = f"{signal} on a worker, in code outside every library, as an embedded kernel is"
-        return Draft(
-            line,
-            tool,
-            "crash",
-            message,
-            signal,
-            "kernel",
-            site="kernel",
-            signal=signal,
-            traces=traces,
-        )
+        draft = Draft(line, tool, "crash", message, signal, signal=signal, traces=traces)
+        return replace(draft, place="kernel", site="kernel")
     place = identity(frames).partition(" < ")[0]
     message = f"{signal} in {place}" if place else f"The program died of {signal}"
     return Draft(line, tool, "crash", message, signal, signal=signal, traces=traces)

@@ -46,6 +46,6 @@ def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
 
 
 def _static_bytes(setting: Setting) -> int:
-    statistics = setting.compiled.statistics if setting.compiled else None
+    statistics = setting.statistics
     own = statistics.state_bytes + statistics.scratch_bytes if statistics else 0
     return own + max((call.input_bytes for call in setting.calls), default=0)

@@ -71,9 +71,8 @@ class Session:
     def download(self, handle: "_embedded.Handle") -> Value:
         if (kind := handle.kind) == "tensor":
             return values.from_tensor(handle.bytes(), handle.shape, handle.element_type)
-        return (
-            values.from_number(handle.number(), handle.element_type) if kind == "number" else NULL
-        )
+        is_number = kind == "number"
+        return values.from_number(handle.number(), handle.element_type) if is_number else NULL
 
     def close(self) -> None:
         if not self._load_error:

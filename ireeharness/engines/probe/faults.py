@@ -7,6 +7,9 @@ from ireeharness.results import Details, Finding, Frame, Kind, Stack
 from ireeharness.results.signature import signature
 from ireeharness.units import count
 
+_VERBS = {True: "wrote", False: "read"}
+_ACCESSES = {True: "write", False: "read"}
+
 
 def describe(fault: Fault) -> Finding:
     first = fault.first
@@ -27,11 +30,11 @@ def _stray(fault: Fault, common: dict[str, Any]) -> Finding:
     kind: Kind = "out-of-bounds" if fault.kind is FaultKind.OUT_OF_BOUNDS else "use-after-free"
     who = f"Workgroup {party.workgroup} of {_name(party)}"
     size = count(fault.size, "byte")
-    did = f"{_verb(party)} {size} at offset {party.offset} of binding {party.binding}"
-    details: Details = {"tool": "probe", "access": _access(party), "bytes": fault.size}
+    did = f"{_VERBS[party.writes]} {size} at offset {party.offset} of binding {party.binding}"
+    details: Details = {"tool": "probe", "access": _ACCESSES[party.writes], "bytes": fault.size}
     details["binding_length"] = party.length
     if party.binding is None:
-        message = f"{who} {_verb(party)} {size}, though it has no bindings"
+        message = f"{who} {_VERBS[party.writes]} {size}, though it has no bindings"
     elif kind == "use-after-free":
         message = f"{who} {did}, which had been freed"
         if fault.size == 0:
@@ -61,7 +64,11 @@ def _stray(fault: Fault, common: dict[str, Any]) -> Finding:
 def _race(fault: Fault, common: dict[str, Any]) -> Finding:
     first, second = fault.first, fault.second
     place = f"{count(fault.size, 'byte')} at offset {first.offset} of binding {first.binding}"
-    details: Details = {"tool": "probe", "access": f"write-{_access(second)}", "bytes": fault.size}
+    details: Details = {
+        "tool": "probe",
+        "access": f"write-{_ACCESSES[second.writes]}",
+        "bytes": fault.size,
+    }
     if fault.kind is FaultKind.WORKGROUP_RACE:
         details["between"] = "workgroups"
         message = (
@@ -129,17 +136,9 @@ def _breach(fault: Fault, common: dict[str, Any]) -> Finding:
 
 def _stack(party: Party, size: int) -> Stack:
     frame = Frame(function=_name(party))
-    title = f"{_access(party)} of {count(size, 'byte')} by workgroup {party.workgroup}"
+    title = f"{_ACCESSES[party.writes]} of {count(size, 'byte')} by workgroup {party.workgroup}"
     return Stack(title=title, frames=(frame,), faulting=True)
 
 
 def _name(party: Party) -> str:
     return party.kernel.name if party.kernel else "an unrecorded dispatch"
-
-
-def _verb(party: Party) -> str:
-    return "wrote" if party.writes else "read"
-
-
-def _access(party: Party) -> str:
-    return "write" if party.writes else "read"

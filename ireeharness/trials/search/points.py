@@ -127,9 +127,7 @@ class PointTester:
     def lanes(self, search: Search, points: list[int]) -> list[LaneResult]:
         """The results at these points, each with all of its trials counted."""
         return [
-            self.results[point]
-            if search.records[point].failures
-            else self._passes[point].replace(
+            (self.results if search.records[point].failures else self._passes)[point].replace(
                 label=f"{self.results[point].label}, {self._name(point)}",
                 trials=search.records[point].trials,
                 failures=search.records[point].failures.total(),
