@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from ireeharness.host import releases
 
 pytest_plugins = ["tests.inject.plugin"]
 
@@ -25,6 +28,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell's background job, which this may be part of, ignores Ctrl-C, and so would our children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# For the tests that start iree-compile themselves: it gives its linker's path to a shell unquoted.
+LINKER = {"IREE_LLVM_EMBEDDED_LINKER_PATH": shlex.quote(str(releases.get().tool("iree-lld")))}
 os.environ.pop("GITHUB_STEP_SUMMARY", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of some thousand children compiles us
 

@@ -5,6 +5,7 @@ import pytest
 from ireeharness.commands.bundle.privacy import Scrubber
 from ireeharness.host import child, releases
 from tests.bundle.archives import read
+from tests.conftest import LINKER
 
 LOCATED = """\
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
@@ -43,7 +44,9 @@ def test_text_loses_folders_and_variables(monkeypatch, text, left):
 def test_no_home_path_is_left_in_any_kind_of_program(cli, tmp_path, name, flags):
     (source := tmp_path / "program.mlir").write_text(LOCATED)
     if flags:
-        child.run([releases.get().tool(flags[0]), source, *flags[1:], "-o", tmp_path / name])
+        child.run(
+            [releases.get().tool(flags[0]), source, *flags[1:], "-o", tmp_path / name], env=LINKER
+        )
     assert b"/someone/secret" in (tmp_path / name).read_bytes()
     wrong = ("--input=4xf32=1", "--expected-output=4xf32=3")
     made = cli(

@@ -20,6 +20,7 @@ def small(name):
     return builtins.load(name, BuiltinOptions(params=SMALL[name]))
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("name", SMALL)
 def test_each_agrees_with_jax(name):
     workload = small(name)

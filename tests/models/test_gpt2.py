@@ -52,7 +52,9 @@ def test_the_default_learns_its_sentence_and_saves_it(cli, tmp_path):
     assert loss(saved.config, weights, model.embed(weights, text), target, length) < 0.011
 
 
-@pytest.mark.parametrize("driver", ["local-sync", "local-task", "vmvx"])
+@pytest.mark.parametrize(
+    "driver", ["local-sync", "local-task", pytest.param("vmvx", marks=pytest.mark.gate)]
+)
 def test_every_driver_agrees_with_jax(driver):
     workload = tiny(steps=5)
     results = run_lane(workload, Lane(driver=driver), Limits()).trial.results

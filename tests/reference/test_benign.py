@@ -178,6 +178,7 @@ def test_nan_and_a_wrong_shape_have_no_excuse(program, explain):
     assert explain(workload, "1xf32=1.6487212") is None
 
 
+@pytest.mark.gate
 def test_a_later_step_of_a_stateful_module_with_loops():
     workload = builtins.load("lstm-train", BuiltinOptions(steps=3))
     (loss,) = workload.reference.results(workload)[2]

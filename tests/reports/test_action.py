@@ -61,7 +61,7 @@ def run_step(folder, program, environment, **inputs):
     values = {name: spec["default"] for name, spec in ACTION["inputs"].items()} | inputs
     variables = {k: values[v.strip("${} ").removeprefix("inputs.")] for k, v in step["env"].items()}
     (folder / "bin").mkdir()
-    (folder / "bin" / "ireeharness").write_text(f"#!{sys.executable}\n{program}")
+    (folder / "bin" / "ireeharness").write_text(f"#!/usr/bin/env python\n{program}")
     (folder / "bin" / "ireeharness").chmod(0o755)
     variables |= {
         "PATH": f"{folder}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",

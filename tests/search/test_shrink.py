@@ -83,6 +83,7 @@ def test_the_guilty_execution_is_isolated_with_its_real_inputs(cli, tmp_path):
     assert rerun(cli, ran).finding["kind"] == "race"
 
 
+@pytest.mark.gate
 def test_a_compiler_crash_keeps_only_its_operation(cli, tmp_path):
     (tmp_path / "crash.mlir").write_text(CRASH_AMONG_OTHERS)
     ran = cli("shrink", "crash.mlir", "-o", "small")

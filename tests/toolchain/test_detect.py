@@ -1,3 +1,4 @@
+import os
 import subprocess
 from contextlib import suppress
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.toolchain.detect import flavour_of, require
+from tests.conftest import LINKER
 
 OPTIONS = {"plain": [], "asan": ["-fsanitize=address"], "tsan": ["-fsanitize=thread"]}
 NEGATE = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
@@ -62,7 +64,7 @@ def test_vmfb(tmp_path, sanitizer, options):
     command = [releases.get(None).tool("iree-compile"), "-", "-o", module, *options]
     command += ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=generic"]
     command += [f"--iree-llvmcpu-link-embedded={str(not options).lower()}"]
-    subprocess.run(command, input=NEGATE, text=True, check=True)
+    subprocess.run(command, input=NEGATE, text=True, check=True, env=os.environ | LINKER)
     assert flavour_of(module) == sanitizer
 
 
