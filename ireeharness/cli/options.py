@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Report
 
-_PROGRAM = "ireeharness.program"
+_PROGRAM, _TYPED = "ireeharness.program", "ireeharness.typed"
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -112,6 +112,28 @@ def _sections() -> dict[str, list[click.Option]]:
     }
 
 
+def _sites(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    if not texts:
+        return ()
+    from ireeharness.engines.holds.sites import split
+
+    sites = tuple(dict.fromkeys(site.strip() for text in texts for site in text.split(",")))
+    if len(sites) > 1 and "all" in sites:
+        raise click.BadParameter("`all` takes every site in turn, so it cannot go with another.")
+    for site in sites:
+        split(site)
+    return sites
+
+
+hold_option = click.option(
+    "--hold",
+    "holds",
+    multiple=True,
+    metavar="SITE",
+    callback=_sites,
+    help="Delay the threads that reach this site of the scheduler, or `all` in turn.",
+)
+
 _REPORTS = {
     "json": "The results, for scripts. `-` is standard output.",
     "junit": "JUnit XML, for CI.",
@@ -145,6 +167,7 @@ class WorkloadCommand(click.Command):
         )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_TYPED] = list(args)
         if "--" in args:
             args, ctx.meta[_PROGRAM] = args[: args.index("--")], args[args.index("--") + 1 :]
         valued = [p for p in self.params if isinstance(p, click.Option) and not p.is_flag]
@@ -167,6 +190,14 @@ class WorkloadCommand(click.Command):
         for title, options in sections.items():
             with formatter.section(title):
                 formatter.write_dl([row for o in options if (row := o.get_help_record(ctx))])
+
+
+def typed_without(valued: Set[str], flags: Set[str] = frozenset()) -> list[str]:
+    """The running command's line, less these options and those of the reports."""
+    from ireeharness.commands.rerun import without
+
+    reports = {name for option in report_options() for name in option.opts}
+    return without(click.get_current_context().meta[_TYPED], valued | reports, flags)
 
 
 workload_command = functools.partial(click.command, cls=WorkloadCommand)

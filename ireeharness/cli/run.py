@@ -2,10 +2,12 @@ from pathlib import Path
 
 import click
 
-from ireeharness.cli.options import workload_command
+from ireeharness.cli.options import hold_option, workload_command
 from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
+from ireeharness.errors import UsageError
 from ireeharness.results import Report
+from ireeharness.results.lane import EVERY_SITE
 
 
 @workload_command("run")
@@ -17,7 +19,10 @@ from ireeharness.results import Report
 @click.option(
     "--output", "outputs", multiple=True, metavar="@FILE", help="Where to write each result."
 )
-def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> Report:
+@hold_option
+def command(
+    request: Request, save: Path | None, outputs: tuple[str, ...], holds: tuple[str, ...]
+) -> Report:
     """Runs a workload once, in one lane. A crash, a hang or a wrong result becomes a finding."""
     from ireeharness.commands.run import run
 
@@ -25,7 +30,9 @@ def command(request: Request, save: Path | None, outputs: tuple[str, ...]) -> Re
         require_writable(save, "--save")
     for spec in outputs:
         require_writable(Path(spec[1:]).expanduser(), "--output")
-    lane = request.lane
+    if holds == EVERY_SITE:
+        raise UsageError("--hold all takes many trials", "Use `ireeharness stress --hold all`.")
+    lane = request.lane.replace(holds=holds)
     return run(
         request.workload(read_state=save is not None),
         lane,

@@ -4,13 +4,11 @@ from typing import Any
 
 import click
 
-from ireeharness.cli.options import COUNT, DURATION, WorkloadCommand, report_options
+from ireeharness.cli.options import COUNT, DURATION, hold_option, typed_without, workload_command
 from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Report
-
-_TYPED = "ireeharness.typed"
 
 # A retry keeps the rest of the command line.
 _CAMPAIGN_FLAGS = {"--fail-fast", "--resume"}
@@ -18,12 +16,6 @@ _CAMPAIGN_OPTIONS = {"--trials", "--duration", "--jobs", "--cluster", "--shard",
 
 # More processes than this only take turns, on any machine.
 _MOST_JOBS = 1024
-
-
-class _Command(WorkloadCommand):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[_TYPED] = list(args)
-        return super().parse_args(ctx, args)
 
 
 def _shard(
@@ -36,25 +28,12 @@ def _shard(
     return int(match[1]), int(match[2])
 
 
-def _workload_and_lane(typed: list[str]) -> list[str]:
-    valued = _CAMPAIGN_OPTIONS | {name for option in report_options() for name in option.opts}
-    kept, words = [], iter(typed)
-    for word in words:
-        name, attached, _ = word.replace("_", "-").partition("=")
-        if word == "--":
-            kept += [word, *words]
-        elif name in valued and not attached:
-            next(words, None)
-        elif name not in valued | _CAMPAIGN_FLAGS:
-            kept.append(word)
-    return kept
-
-
-@click.command("stress", cls=_Command)
+@workload_command("stress")
 @click.option("--trials", type=COUNT, metavar="N", help="1,000, unless there is a --duration.")
 @click.option("--duration", type=DURATION, help="Stop after this long, such as 90 or 2h.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
-@click.option("--no-chaos", is_flag=True, help="Leave the schedule and the memory alone.")
+@click.option("--no-chaos", is_flag=True, help="Only unaided trials: no chaos, and no holds.")
+@hold_option
 @click.option("--fresh", is_flag=True, help="Start a new process for every trial.")
 @click.option(
     "--trial",
@@ -73,7 +52,9 @@ def _workload_and_lane(typed: list[str]) -> list[str]:
     help="Where to record the campaign; in the cache by default.",
 )
 @click.option("--resume", is_flag=True, help="Continue the campaign from its journal.")
-def command(request: Request, trial: int | None, no_chaos: bool, **campaign: Any) -> Report:
+def command(
+    request: Request, trial: int | None, no_chaos: bool, holds: tuple[str, ...], **campaign: Any
+) -> Report:
     """Runs many trials under perturbed schedules, and measures the failure rate."""
     from ireeharness.commands.stress.run import retry, stress
 
@@ -85,9 +66,9 @@ def command(request: Request, trial: int | None, no_chaos: bool, **campaign: Any
     if "journal" in given:
         given["journal"] = given["journal"].expanduser()
         require_writable(given["journal"], "--journal")
-    lane = request.lane
+    lane = request.lane.replace(holds=holds)
     workload, limits = request.workload(brief=True), request.limits
     if trial is not None:
         return retry(workload, lane, limits, trial=trial, **how)
-    arguments = _workload_and_lane(click.get_current_context().meta[_TYPED])
+    arguments = typed_without(_CAMPAIGN_OPTIONS, _CAMPAIGN_FLAGS)
     return stress(workload, lane, limits, seed=request.seed, arguments=arguments, **how, **given)

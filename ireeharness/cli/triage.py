@@ -1,13 +1,17 @@
 import click
 
-from ireeharness.cli.options import DURATION, workload_command
+from ireeharness.cli.options import DURATION, typed_without, workload_command
 from ireeharness.cli.request import Request
 from ireeharness.errors import CannotTest
 from ireeharness.results import Report
 
 
 @workload_command("triage")
-@click.option("--budget", type=DURATION, help="The most time to take; 10 minutes by default.")
+@click.option(
+    "--budget",
+    type=DURATION,
+    help="The time to take. Without it, triage stops sooner, and within 10 minutes.",
+)
 def command(request: Request, budget: float | None) -> Report:
     """Says which layer is at fault: kernel, scheduler, runtime, compiler, vmvx or input.
 
@@ -29,5 +33,12 @@ def command(request: Request, budget: float | None) -> Report:
     except stopping.OutOfTime as error:
         raise CannotTest(error.cause, "Raise --budget.") from error
     return triage(
-        workload, lane, request.limits, budget=left, runtimes=request.runtimes, seed=request.seed
+        workload,
+        lane,
+        request.limits,
+        budget=left,
+        runtimes=request.runtimes,
+        seed=request.seed,
+        use_budget=budget is not None,
+        arguments=typed_without({"--budget"}),
     )

@@ -1,6 +1,7 @@
 """Splits a case into a workload file and the command line that runs it."""
 
 import shlex
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from ireeharness.compiler.flags import override
@@ -35,12 +36,39 @@ def rerun(
     """The command that shows the failure: one trial if that is enough, and otherwise many."""
     if kind == "memory-growth" and lane.sanitizer == "plain":  # `run` does not measure that
         words = ["triage", file]
+    elif lane.holds:
+        words = ["stress", file, "--fail-fast", f"--hold={','.join(lane.holds)}"]
     elif always_fails and not lane.chaos:
         words = ["run", file]
     else:
         words = ["stress", file, "--fail-fast", f"--seed={seed}"]
         words += [] if lane.chaos else ["--no-chaos"]
     return shlex.join(["ireeharness", *words, *lane_options(lane, limits)])
+
+
+def with_holds(held: Lane, trials: int, arguments: Sequence[str] | None) -> str | None:
+    """The command that repeats a lane's holds. `arguments` are those that the user gave."""
+    if arguments is None:
+        return None
+    words = ["ireeharness", "stress", "--hold", ",".join(held.holds), "--trials", str(trials)]
+    # The search may have moved to another driver, or to another of the user's runtimes.
+    arguments = without(arguments, {"--driver", "--device", "--sanitizer", "--runtime", "--hold"})
+    chosen = Lane(driver=held.driver, sanitizer=held.sanitizer, runtime=held.runtime)
+    return shlex.join([*words, *lane_options(chosen, Limits()), *arguments])
+
+
+def without(typed: Sequence[str], valued: Set[str], flags: Set[str] = frozenset()) -> list[str]:
+    """A command line less some options. `valued` are those that take a value."""
+    kept, words = [], iter(typed)
+    for word in words:
+        name, attached, _ = word.replace("_", "-").partition("=")
+        if word == "--":
+            kept += [word, *words]
+        elif name in valued and not attached:
+            next(words, None)
+        elif name not in valued | flags:
+            kept.append(word)
+    return kept
 
 
 def with_flags_in_workload(workload: Workload, lane: Lane) -> tuple[Workload, Lane]:

@@ -3,7 +3,7 @@
 from ireeharness.diagnostics.dump import Dump
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
 from ireeharness.host.child import Ended, describe_exit
-from ireeharness.host.watchdog import IDLE_SECONDS, Watchdog
+from ireeharness.host.watchdog import Watchdog
 from ireeharness.results import Details, Finding, Kind, Site
 from ireeharness.results.signature import signature
 from ireeharness.units import format_size
@@ -60,11 +60,15 @@ def hang(
     """`dispatch` is a kernel that is known to have been running."""
     seconds = watchdog.seconds_in_call
     if ended.stopped == "idle":
-        message = f"{who} made no progress for {IDLE_SECONDS:.0f} s, with every thread asleep"
-    elif ended.stopped == "stuck":
         message = (
-            f"{who} ran for {seconds:.0f} s without progress, far longer than the program's size "
-            "explains (give --timeout to wait longer)"
+            f"{who} made no progress for {watchdog.idle_seconds:g} s, with every thread asleep"
+        )
+    elif ended.stopped == "stuck":
+        usual = watchdog.pace.longest
+        than = f"the {usual:.2g} s of a whole trial" if usual else "the program's size explains"
+        message = (
+            f"{who} ran for {seconds:.{0 if seconds >= 10 else 1}f} s without progress, far longer "
+            f"than {than} (give --timeout to wait longer)"
         )
     else:
         message = f"{who} did not finish within the timeout of {watchdog.timeout:g} s"

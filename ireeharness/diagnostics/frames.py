@@ -79,6 +79,11 @@ def is_noise(frame: Frame) -> bool:
     )
 
 
+def is_helper(frame: Frame) -> bool:
+    """Whether every layer uses the function, as it does locks and atomic operations."""
+    return bool(_SHARED.match(frame.function or ""))
+
+
 def identity(frames: Iterable[Frame]) -> str:
     """The part of a signature that a stack gives, such as `pop < pump < worker_main`.
 
@@ -86,7 +91,7 @@ def identity(frames: Iterable[Frame]) -> str:
     """
     kept = significant(frames)
     names: list[str] = []
-    for frame in [f for f in kept if not _SHARED.match(f.function or "")] or kept:
+    for frame in [f for f in kept if not is_helper(f)] or kept:
         if (name := _stable_name(frame)) and name not in names:  # recursion counts once
             names.append(name)
         if len(names) == _IDENTITY_DEPTH or _is_kernel(frame):
@@ -110,7 +115,7 @@ def site_of(frames: Iterable[Frame]) -> Site:
         callers = kept[index + 1 :]
         if _is_kernel(frame) or _entered_as_kernel(frame, callers):
             return "kernel"
-        if _is_anonymous(frame) or _SHARED.match(frame.function or ""):
+        if _is_anonymous(frame) or is_helper(frame):
             continue
         callees = stack[: stack.index(frame)]
         return _owner(frame, callees, callers)

@@ -54,7 +54,9 @@ class Table:
         inside = (starts <= address) & (address < starts + self.functions["size"])
         if not inside.any():
             return None
-        start = int(self.functions["name"][inside.argmax()])
+        return self.name_at(int(self.functions["name"][inside.argmax()]))
+
+    def name_at(self, start: int) -> bytes:
         return self.strings[start : self.strings.index(0, start)]
 
 

@@ -1,5 +1,6 @@
 """The interface that every engine has."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,9 +10,12 @@ from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.engines.chaos.lanes import chaos_for
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.errors import Place
+from ireeharness.engines.holds import libraries
+from ireeharness.engines.holds.table import Visits
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
 from ireeharness.results import Checked, Finding, Span
+from ireeharness.results.report import HoldSpan
 from ireeharness.results.signature import merge
 from ireeharness.workload import Value
 
@@ -31,6 +35,11 @@ class Trial:
     skipped: str | None = None
     """Why it did not run to its end, if that is no fault."""
     timeline: list[Span] = field(default_factory=list)
+    holds: list[HoldSpan] = field(default_factory=list)
+    visits: Visits = field(default_factory=Visits)
+    held_seconds: float = 0.0
+    own_seconds: float = 0.0
+    """From start to end, but for those in which a thread was held."""
     output: str = ""
     """What the process printed, if it ended with this trial."""
 
@@ -59,6 +68,7 @@ class Runner(ABC):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.chaos, self.chaos_notes = chaos_for(setting)
+        self.for_holds = libraries.for_lane(setting.lane) if setting.lane.holds else None
         self.checked: list[Checked] = []
         self.notes: list[str] = list(setting.notes)
         """With `checked`, what the lane really saw; both are known after the first trial."""
@@ -71,8 +81,11 @@ class Runner(ABC):
         on_call: OnCall | None = None,
     ) -> Trial:
         """With `last`, the process is shut down as part of the trial; the next gets a new one."""
-        trial = Trial(perturbation or Perturbation())
+        trial, began = Trial(perturbation or Perturbation()), time.monotonic()
         self._run(trial, last, on_call or (lambda _index, _trial: None))
+        trial.own_seconds = time.monotonic() - began - trial.held_seconds
+        if not (trial.findings or trial.skipped):
+            self.setting.pace.finished(trial.own_seconds)
         return self._labelled(trial)
 
     def repeat(self, seeds: range, like: Trial, seconds: float) -> tuple[int, Trial | None]:

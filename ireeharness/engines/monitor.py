@@ -10,11 +10,14 @@ from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
 from ireeharness.engines import errors
 from ireeharness.engines.base import Runner, Trial
+from ireeharness.engines.chaos.perturbation import Perturbation
+from ireeharness.engines.holds.table import Table
 from ireeharness.engines.probe import reports
 from ireeharness.engines.probe.attach import Attachment
 from ireeharness.host import cache, sentinel
 from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
 from ireeharness.results import Finding, Span
+from ireeharness.results.report import HoldSpan
 
 _WORKER_THREAD = "iree-worker"
 
@@ -33,6 +36,14 @@ class Monitor:
         self._stacks = self.folder / "stacks"
         self._watchdog = self._setting.watchdog(calls_at_once)
         self._logs: dict[str, str] = {}
+        self._holds = Table(self.folder / "holds") if runner.for_holds else None
+        self._held_earlier = 0.0
+
+    def ask(self, perturbation: Perturbation) -> None:
+        """Before each trial."""
+        if self._holds:
+            self._holds.ask(perturbation.hold, perturbation.seed)
+            self._held_earlier = self._holds.held_seconds()
 
     def start(
         self,
@@ -51,7 +62,12 @@ class Monitor:
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
         launcher, memory = setting.lane.launcher, setting.limits.memory
-        if not launcher:  # under one, our libraries stay out
+        if self._holds and self._runner.for_holds:
+            holds, own_sentinel = self._runner.for_holds
+            libraries = [holds] if launcher else [*preload, holds]
+            environment |= sentinel.environment(self._stacks, libraries, own_sentinel)
+            environment |= self._holds.environment
+        elif not launcher:  # under one, our libraries stay out
             chaos = [locations.library("chaos")] if self._runner.chaos.scope else []
             environment |= sentinel.environment(self._stacks, [*preload, *chaos])
         child = (
@@ -71,16 +87,21 @@ class Monitor:
         if memory > self.child.memory_limit:
             return "memory"
         progress = self._probe.progress() if self._probe else 0
-        return self._watchdog.check(cpu, position, progress, timed)
+        held = self._holds.held_seconds() if self._holds else 0.0
+        return self._watchdog.check(cpu, position, progress, timed, held)
 
     @property
     def interval(self) -> float:
         """How long the next sample can wait. Each one takes a core from a worker for a moment."""
         headroom = self.child.memory_limit - self.child.peak_memory
-        return min(_LONGEST_INTERVAL, max(POLL_SECONDS, headroom / _FASTEST_GROWTH))
+        longest = min(_LONGEST_INTERVAL, self._watchdog.idle_seconds / 4)
+        return min(longest, max(POLL_SECONDS, headroom / _FASTEST_GROWTH))
 
     def collect(self, trial: Trial, output: str) -> None:
         """Adds what the probe and the sanitizers have reported, given the child's new output."""
+        if self._holds:
+            trial.visits = self._holds.read()
+            trial.held_seconds = self._holds.held_seconds() - self._held_earlier
         if self._probe:
             found = self._probe.findings(output)
             self._runner.checked = list(self._probe.checked)
@@ -100,8 +121,10 @@ class Monitor:
                 source = self._probe.source_of(finding.dispatch)
             log = finding.log or self._logs.get(finding.signature)
             trial.findings.append(finding.replace(source=source, log=log))
-        if findings:
-            trial.timeline = self.timeline()
+        # A wrong result is noticed only later, when the child may be gone.
+        if findings or trial.visits.events:
+            trial.timeline = []
+            self.add_timeline(trial)
 
     def _with_size(self, finding: Finding) -> Finding:
         """An allocation that failed says how large it was only to the sentinel."""
@@ -111,8 +134,19 @@ class Monitor:
             return ending.too_large("The module", needed, limit) if needed > limit else finding
         return finding
 
-    def timeline(self) -> list[Span]:
-        return self._probe.timeline() if self._probe else []
+    def add_timeline(self, trial: Trial) -> None:
+        """Unless the trial has one, from the time of its fault."""
+        if self._probe and not trial.timeline:
+            trial.timeline, clock = self._probe.timeline(), self._probe.clock()
+            trial.holds = [
+                HoldSpan(
+                    thread=event.thread,
+                    site=event.site.name,
+                    start_ns=clock(event.start),
+                    end_ns=event.end and clock(event.end),
+                )
+                for event in trial.visits.events
+            ]
 
     def finish(self, trial: Trial, stopped: Stop | None) -> Ended:
         """Ends the child. A crash, a hang or a memory overrun becomes a finding of the trial."""
@@ -135,6 +169,7 @@ class Monitor:
             dispatch = running[0].dispatch if running else None
             finding = ending.hang(ended, stacks, who, self._watchdog, dispatch)
             self.add(trial, [_with_recorder(finding, running, running or [])], ended.output)
+            self._setting.pace.hangs.add(stopped)
         elif ended.returncode < 0 or (stacks and ended.returncode):
             self._add_crash(trial, ended, stacks, running)
         return ended

@@ -31,11 +31,13 @@ class OneShotRunner(Runner):
         with closing(Monitor(self, max(1, len(self.setting.calls)) if blind else 1)) as monitor:
             own = stock.run_flags(self.setting.workload, self.setting.lane)
             argv = self._command(monitor.folder, [*own, *trial.perturbation.flags])
+            monitor.ask(trial.perturbation)
             monitor.start(argv, trial.perturbation.environment)
             stopped = None
             while not stopped and monitor.child.wait(POLL_SECONDS) is None:
                 stopped = monitor.check(self._position(monitor.folder) or 0)
             self._read(monitor, trial, monitor.finish(trial, stopped))
-            trial.timeline = trial.timeline or (monitor.timeline() if last else [])
+            if last:
+                monitor.add_timeline(trial)
         for index in trial.results:
             on_call(index, trial)

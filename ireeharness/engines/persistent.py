@@ -76,9 +76,11 @@ class WorkerRunner(Runner):
             self._monitor = None
 
     def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None:
-        self._exchange(RunTrial(trial.perturbation), trial, on_call)
+        hold = trial.perturbation.hold  # its sites go by the monitor's table
+        request = RunTrial(trial.perturbation._replace(hold=hold and hold._replace(sites=())))
+        self._exchange(request, trial, on_call)
         if last and self._monitor:
-            trial.timeline = trial.timeline or self._monitor.timeline()
+            self._monitor.add_timeline(trial)
             self._exchange(None, trial, on_call)
 
     def _start(self) -> Monitor:
@@ -102,6 +104,8 @@ class WorkerRunner(Runner):
         try:
             monitor = self._monitor or self._start()
             self._requests += 1
+            if request:
+                monitor.ask(trial.perturbation)
             self._position.set(0, min(self._position.get()[1], protocol.BETWEEN))
             with suppress(OSError):  # it has died, as reading will show
                 self._connection.send(request)

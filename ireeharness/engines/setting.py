@@ -1,7 +1,7 @@
 """Everything that an engine is given: a workload, compiled and checked, and its lane."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from ireeharness.compiler.compile import Compiled, Statistics
 from ireeharness.compiler.probe_plan import ProbePlan
 from ireeharness.engines.kinds import Engine
 from ireeharness.host import releases
-from ireeharness.host.watchdog import Watchdog
+from ireeharness.host.watchdog import Pace, Watchdog
 from ireeharness.results import Lane, Limits
 from ireeharness.workload import Workload
 from ireeharness.workload.binding import BoundCall
@@ -47,6 +47,8 @@ class Setting:
     calls: tuple[BoundCall, ...]
     probe: ProbePlan | None
     notes: tuple[str, ...] = ()
+    pace: Pace = field(default_factory=Pace)
+    """What its trials have shown so far, on any runner."""
 
     @property
     def modules(self) -> tuple[Path, ...]:
@@ -75,7 +77,14 @@ class Setting:
         timeout = self.limits.timeout and self.limits.timeout * calls_at_once
         # A GPU works while its host sleeps, and a user's program may sleep on purpose.
         may_idle = not self.lane.on_cpu or self.compiled is None
-        return Watchdog(self._patience * calls_at_once, timeout, self.limits.deadline, may_idle)
+        return Watchdog(
+            self._patience * calls_at_once,
+            timeout,
+            self.limits.deadline,
+            may_idle,
+            pace=self.pace,
+            sees_progress=self.probe is not None and self.compiled is not None,
+        )
 
     @cached_property
     def _patience(self) -> float:

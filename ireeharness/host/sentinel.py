@@ -15,11 +15,12 @@ from ireeharness.host.child import POLL_SECONDS, Child
 _SILENT_SECONDS = 5.0
 
 
-def environment(dump: Path, preload: Sequence[Path] = ()) -> dict[str, str]:
+def environment(
+    dump: Path, preload: Sequence[Path] = (), sentinel: Path | None = None
+) -> dict[str, str]:
     """The variables that load `preload`, in that order, and then the sentinel."""
-    return preloading([*preload, locations.library("sentinel")]) | {
-        "IREEHARNESS_SENTINEL": str(dump)
-    }
+    libraries = [*preload, sentinel or locations.library("sentinel")]
+    return preloading(libraries) | {"IREEHARNESS_SENTINEL": str(dump)}
 
 
 def preloading(libraries: Sequence[Path]) -> dict[str, str]:

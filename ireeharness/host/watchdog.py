@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ireeharness.host.child import Stop
 
@@ -14,6 +14,24 @@ _IDLE_SHARE = 0.01
 # A call that keeps finishing work may be an endless loop or just a long one. We cannot know, so
 # after this many times its patience we give up without calling it a hang.
 _PATIENCES_WHILE_PROGRESSING = 10
+
+# Once a trial has finished, a hang is so many times the longest one, and at least so many seconds.
+# Where progress cannot be seen, that must cover all that chaos can add to a whole trial.
+_AFTER_TRIALS, _AFTER_BLIND_TRIALS = (20, 5.0), (100, 10.0)
+# Once a hang has been waited out in full, the same again needs much less proof.
+_AFTER_A_HANG, _IDLE_AGAIN_SECONDS = (5, 0.5), 0.2
+
+
+@dataclass
+class Pace:
+    """What earlier trials of a lane have shown."""
+
+    longest: float | None = None
+    """The seconds of the longest trial that finished."""
+    hangs: set[Stop] = field(default_factory=set)
+
+    def finished(self, seconds: float) -> None:
+        self.longest = max(seconds, self.longest or 0.0)
 
 
 @dataclass
@@ -33,11 +51,14 @@ class Watchdog:
     """Whether the work can go on elsewhere, as on a GPU, while the child sleeps."""
     is_asleep: Callable[[], bool] = lambda: True
     """Asked before a hang is declared: a child that is starved uses no CPU either."""
+    pace: Pace = field(default_factory=Pace)
+    sees_progress: bool = True
 
     def __post_init__(self) -> None:
         self._position: object = None
         self._progress: object = None
         self._sampled = (time.monotonic(), 0.0)
+        self._held = 0.0
         self._quiet_since = self._sampled
         self._call_began = self._sampled[0]
         self._ran_in_call = self._ran_without_progress = 0.0
@@ -47,18 +68,37 @@ class Watchdog:
         return self._sampled[0] - self._call_began
 
     @property
+    def idle_seconds(self) -> float:
+        return _IDLE_AGAIN_SECONDS if "idle" in self.pace.hangs else IDLE_SECONDS
+
+    @property
+    def stuck_seconds(self) -> float:
+        if self.pace.longest is None:
+            return self.patience
+        first = _AFTER_TRIALS if self.sees_progress else _AFTER_BLIND_TRIALS
+        times, least = _AFTER_A_HANG if "stuck" in self.pace.hangs else first
+        return min(self.patience, max(least, times * self.pace.longest))
+
+    @property
     def was_progressing(self) -> bool:
         return self._ran_without_progress < self._ran_in_call / 2
 
     def check(
-        self, cpu: float, position: object = 0, progress: object = 0, timed: bool = True
+        self,
+        cpu: float,
+        position: object = 0,
+        progress: object = 0,
+        timed: bool = True,
+        held: float = 0.0,
     ) -> Stop | None:
         """`position` changes with each call, and `progress` whenever work finishes within one.
 
-        `timed` says whether the child is in something that the user's timeout applies to.
+        `timed` says whether the child is in something that the user's timeout applies to. `held`
+        is all the time so far in which we held one of its threads, which never counts.
         """
-        now = time.monotonic()
-        elapsed = now - self._sampled[0]
+        now, newly_held, self._held = time.monotonic(), held - self._held, held
+        elapsed = max(0.0, now - self._sampled[0] - newly_held)
+        self._call_began += newly_held
         ran = elapsed if self.may_idle else max(0.0, min(elapsed, cpu - self._sampled[1]))
         self._sampled = (now, cpu)
         self._ran_in_call += ran
@@ -68,19 +108,20 @@ class Watchdog:
         if (position, progress) != (self._position, self._progress):
             self._position, self._progress = position, progress
             self._quiet_since, self._ran_without_progress = self._sampled, 0.0
-        if self.may_idle or abs(cpu - self._quiet_since[1]) > IDLE_SECONDS * _IDLE_SHARE:
+        busy = abs(cpu - self._quiet_since[1]) > self.idle_seconds * _IDLE_SHARE
+        if self.may_idle or newly_held or busy:
             self._quiet_since = self._sampled
         return self._decide(now, timed)
 
     def _decide(self, now: float, timed: bool) -> Stop | None:
-        if now - self._quiet_since[0] > IDLE_SECONDS:
+        if now - self._quiet_since[0] > self.idle_seconds:
             if self.is_asleep():
                 return "idle"
             self._quiet_since = self._sampled
         if timed and self.timeout is not None:
             if self.seconds_in_call > self.timeout:
                 return "timeout"
-        elif self._ran_without_progress > self.patience:
+        elif self._ran_without_progress > self.stuck_seconds:
             return "stuck"
         elif self._ran_in_call > self.patience * _PATIENCES_WHILE_PROGRESSING:
             return "slow"

@@ -11,7 +11,7 @@ from rich.text import Text
 from ireeharness.diagnostics.frames import significant
 from ireeharness.reports.grid import Grid, grid_of
 from ireeharness.results import Finding, LaneResult, Report, Verdict, wording
-from ireeharness.results.report import Sample
+from ireeharness.results.report import Sample, Window
 
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow"}
 _PIPED_WIDTH = 100
@@ -61,6 +61,8 @@ def _fill(page: "_Page", report: Report) -> None:
     if report.verdict:
         told = [fact for finding, _ in found for fact in wording.facts(finding)]
         page.verdict(report.verdict, told)
+    if report.window:
+        page.window(report.window)
 
 
 def _text(words: str | Text, style: str = "") -> Text:
@@ -168,7 +170,7 @@ class _Page:
         self.gap()
         self.line(wording.stress_text(stress))
         rate = stress.trials / stress.seconds if stress.seconds else 0
-        facts = [("Speed", f"{rate:,.1f} trials a second")]
+        facts = [("Speed", f"{rate:,.1f} trials a second"), *wording.stress_facts(stress)]
         if stress.steps_to_failure is not None:
             facts.append(("Steps to failure", f"{stress.steps_to_failure:,.1f} on average"))
         if stress.retry_command:
@@ -178,6 +180,13 @@ class _Page:
                 ("It reproduces", f"{stress.retry_failures} of {stress.retry_trials} times")
             )
         self.facts(facts)
+
+    def window(self, window: Window) -> None:
+        self.gap()
+        self.line("It fails when a thread is held before the marked instruction:", "bold")
+        for instruction in window.instructions:
+            self.line(f"  {instruction}", "bold" if instruction.startswith("=>") else "dim")
+        self.facts(wording.window_facts(window))
 
     def verdict(self, verdict: Verdict, told: Sequence[tuple[str, str]]) -> None:
         self.line(verdict.summary)

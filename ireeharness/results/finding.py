@@ -50,6 +50,7 @@ class Details(TypedDict, total=False):
     report: str  # that tool's own name for it
     status: str  # IREE's status code
     chaos: str  # the trial's perturbation
+    holds: str  # the sites that the trial held, with commas between, the latest first
     stacks_from: str  # the program that the stacks were taken under, if not the lane's own
     kernel_running: int  # 1 or 0, where the flight recorder can tell
     # A wrong result. Without `against`, it differs from what the user expects.

@@ -11,6 +11,8 @@ Sanitizer = Literal["plain", "asan", "tsan"]
 EngineName = Literal["wheel", "tool", "embedded", "runner", "program"]
 
 CPU_DRIVERS = ("local-sync", "local-task", "vmvx")
+EVERY_SITE = ("all",)
+"""As a lane's `holds`: sweep the whole scheduler, a group of sites in each trial."""
 SANITIZERS: tuple[Sanitizer, ...] = ("plain", "asan", "tsan")
 
 _BACKEND_OF_DRIVER = {
@@ -47,6 +49,14 @@ class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """Whether a plain lane carries the probe's flight recorder, where it can."""
     chaos: bool = False
     """Whether each trial's seed perturbs the schedule."""
+    holds: tuple[str, ...] = ()
+    """The sites at which threads are held. They take the place of chaos."""
+    contract: bool = False
+    """Whether the probe checks the scheduler's contract. With chaos or holds it always does."""
+
+    @property
+    def checks_contract(self) -> bool:
+        return self.contract or self.chaos or bool(self.holds)
 
     @property
     def hal_driver(self) -> str:
@@ -64,8 +74,9 @@ class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
         """Spells each combination in one way, so that equal lanes compare equal."""
         backend = backend or self.target_backend
         workers = self.workers if driver == "local-task" else None
+        holds = self.holds if driver == "local-task" else ()
         driver = "vmvx" if (backend, driver) == ("vmvx", "local-task") else driver
-        return self.replace(driver=driver, backend=backend, workers=workers)
+        return self.replace(driver=driver, backend=backend, workers=workers, holds=holds)
 
     @property
     def label(self) -> str:

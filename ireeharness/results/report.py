@@ -5,7 +5,7 @@ from typing import Any, Final, Literal
 import msgspec
 
 from ireeharness.results.copyable import Copyable
-from ireeharness.results.finding import Finding, Kind
+from ireeharness.results.finding import Finding, Frame, Kind
 from ireeharness.results.lane import Lane, Sanitizer
 
 SCHEMA = 1
@@ -34,6 +34,16 @@ class Span(msgspec.Struct, frozen=True, kw_only=True):
     """`None` if it was still running when the trial ended."""
 
 
+class HoldSpan(msgspec.Struct, frozen=True, kw_only=True):
+    """One hold of one thread, on the clock of the workgroups."""
+
+    thread: str
+    site: str
+    start_ns: int
+    end_ns: int | None
+    """`None` if the trial ended during it."""
+
+
 class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     label: str
     driver: str
@@ -60,6 +70,8 @@ class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     seconds: float = 0.0
     peak_memory: int | None = None
     timeline: list[Span] = []
+    holds: list[HoldSpan] = []
+    """The last ones of the trial that `timeline` is from."""
     lane: Lane | None = None
     """The full settings, to run this lane again."""
 
@@ -76,6 +88,45 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     """An index into the report's lanes."""
 
 
+class Window(Copyable, msgspec.Struct, frozen=True, kw_only=True):
+    """An instruction before which a delay makes the fault come."""
+
+    site: str
+    """For `--hold`. Where two threads must be held, it is two sites with a comma between."""
+    function: str | None
+    source: str | None
+    trials: int
+    failures: int
+    unaided_trials: int = 0
+    unaided_failures: int = 0
+    """Of trials that differ only in having no holds."""
+    binary: str = ""
+    sha256: str = ""
+    """With `binary`, its name, the file that the site is in."""
+    instructions: list[str] = []
+    """Those around it. `=>` marks the one that has yet to run."""
+    inlined: list[Frame] = []
+    """Its functions and lines, innermost first."""
+    failed_in: Frame | None = None
+    """Where the held trials crashed, or were reported by a sanitizer."""
+    many_sites: bool = False
+    """Whether holds in other places bring the fault out too, so that this one may be innocent."""
+    command: str | None = None
+
+
+class Culprit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Each part only where an experiment showed it."""
+
+    window: Window | None = None
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    """Of the scheduler's sites that the workload executes, how many were held."""
+
+    held: int
+    executed: int
+
+
 class Verdict(msgspec.Struct, kw_only=True):
     layer: Layer
     kind: Kind | None = None
@@ -89,7 +140,20 @@ class Verdict(msgspec.Struct, kw_only=True):
     workaround: str | None = None
     next_step: str | None = None
     failure_rate_below: float | None = None
-    """For `none`: the bound that the clean trials support, at 95% confidence."""
+    """For `none`: the bound that the clean unaided trials support, at 95% confidence."""
+    culprit: Culprit | None = None
+    sites: Coverage | None = None
+
+
+Mode = Literal["unaided", "chaos", "holds"]
+
+
+class Count(msgspec.Struct, frozen=True):
+    trials: int = 0
+    failures: int = 0
+
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.trials + other.trials, self.failures + other.failures)
 
 
 class StressSummary(Copyable, msgspec.Struct, kw_only=True):
@@ -105,6 +169,9 @@ class StressSummary(Copyable, msgspec.Struct, kw_only=True):
     retry_failures: int = 0
     seeds: list[tuple[int, int]] = []
     """The seeds that were counted, as half-open ranges."""
+    modes: dict[Mode, Count] = {}
+    sites: Coverage | None = None
+    window: Window | None = None
 
 
 class Transition(msgspec.Struct, frozen=True, kw_only=True):
@@ -208,6 +275,11 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
 
     def all_findings(self) -> list[Finding]:
         return self.findings + [finding for lane in self.lanes for finding in lane.findings]
+
+    @property
+    def window(self) -> Window | None:
+        culprit = self.verdict.culprit if self.verdict else None
+        return culprit.window if culprit else self.stress.window if self.stress else None
 
     @property
     def status(self) -> Status:

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.report import (
+    Coverage,
     Evidence,
     LaneResult,
+    Mode,
     Report,
     Sample,
     StressSummary,
     Sweep,
     Transition,
     Verdict,
+    Window,
 )
 from ireeharness.results.signature import merge
 from ireeharness.units import count
@@ -39,6 +42,10 @@ _SITES = {
     "runtime": "the runtime",
     "program": "the program's own code",
 }
+_MODES: dict[Mode, str] = {"unaided": "Unaided", "chaos": "With chaos", "holds": "With holds"}
+_MANY_SITES = (
+    "Many others bring it out too, so this one may be innocent. Start from where it fails."
+)
 
 
 class Sighting(NamedTuple):
@@ -152,9 +159,46 @@ def verdict_facts(verdict: Verdict) -> list[tuple[str, str]]:
         ("Kind", verdict.kind),
         ("Dispatch", verdict.dispatch),
         ("Source", verdict.source),
-        ("Failure rate", bound and f"below {percent(bound)} at 95%"),
+        ("Failure rate", bound and f"below {percent(bound)} at 95%, unaided"),
+        ("Sites held", bound and verdict.sites and coverage_text(verdict.sites)),
         ("Workaround", verdict.workaround),
         ("Next step", verdict.next_step),
+    )
+
+
+def coverage_text(sites: Coverage) -> str:
+    return f"{sites.held:,} of the {sites.executed:,} that it executes in the scheduler"
+
+
+def stress_facts(stress: StressSummary) -> list[tuple[str, str]]:
+    """How the trials were shared, where they were of several kinds."""
+    modes = stress.modes if len(stress.modes) > 1 else {}
+    return _known(
+        *(
+            (label, f"{modes[mode].failures:,} of {count(modes[mode].trials, 'trial')} failed")
+            for mode, label in _MODES.items()
+            if mode in modes
+        ),
+        ("Sites held", stress.sites and coverage_text(stress.sites)),
+    )
+
+
+def window_facts(window: Window) -> list[tuple[str, str]]:
+    held = f"{window.failures} of {count(window.trials, 'trial')} fail"
+    callers = " < ".join(map(frame_text, window.inlined)) if len(window.inlined) > 1 else None
+    return _known(
+        ("Hold", window.site),
+        ("Source", window.source),
+        ("Inlined", callers),
+        ("With it", held),
+        (
+            "Without",
+            window.unaided_trials and f"{window.unaided_failures} of {window.unaided_trials}",
+        ),
+        ("Fails in", window.failed_in and frame_text(window.failed_in)),
+        ("Other sites", window.many_sites and _MANY_SITES),
+        ("Binary", window.binary and f"{window.binary}, SHA-256 {window.sha256[:16]}"),
+        ("Repeat", window.command),
     )
 
 

@@ -7,6 +7,7 @@ from ireeharness.engines.kinds import ENGINES
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Finding, Lane, LaneResult, Limits, Report
 from ireeharness.trials.baseline import XLA, held_to
+from ireeharness.trials.mix import lane_that_showed
 from ireeharness.workload import Workload
 
 
@@ -32,6 +33,10 @@ class Case:
         # A worker's engine was chosen for it, and is chosen again wherever it runs next.
         engine = None if ENGINES[result.lane.engine or "wheel"].in_python else result.lane.engine
         lane = result.lane.replace(engine=engine)
+        if report.stress and report.stress.modes:
+            lane = lane_that_showed(finding, lane)
+        if window := report.window:
+            lane = lane.replace(chaos=False, holds=tuple(window.site.split(",")))
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
         effect = finding if finding.kind == "wrong-result" else next(wrong, None)

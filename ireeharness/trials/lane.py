@@ -14,6 +14,7 @@ from ireeharness.errors import CannotTest
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Lane, LaneResult, Limits
 from ireeharness.trials import judge
+from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.summary import blank_result, fail, summarize
 from ireeharness.trials.tally import Tally
@@ -36,6 +37,14 @@ class LaneRun:
     """The notes on how that trial differs from what a reference or another lane computed."""
     refusal: CannotTest | None = None
     interrupted: bool = False
+
+    @classmethod
+    def of(cls, loop: TrialLoop, tally: Tally, lane: Lane) -> "LaneRun":
+        """For trials that the caller had a loop make."""
+        run = cls(blank_result(lane), tally, loop.runner.setting, loop.typical, loop.excuses)
+        run.count()
+        run.result.lane = lane
+        return run
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -65,7 +74,7 @@ class LaneRun:
             trials=tally.trials,
             failures=tally.failures,
             findings=tally.findings,
-            notes=[*example.notes, *early],
+            notes=list(dict.fromkeys([*example.notes, *tally.notes, *early])),
         )
 
     def or_raise(self) -> Self:
@@ -130,7 +139,7 @@ def run_lane(
         run.result = blank_result(pinned(workload, lane, engine))
         with open_lane(workload, lane, limits, engine) as runner, activity(doing) as update:
             run.setting = runner.setting
-            loop = TrialLoop(
+            loop = (HeldLoop if lane.holds else TrialLoop)(
                 runner, fresh=fresh, right=right, on_call=follow if trials == 1 else None
             )
             until = min(time.monotonic() + seconds, limits.deadline or math.inf)

@@ -1,10 +1,12 @@
 """The trial loop: runs seeds on one runner, has each trial judged, and yields tallies."""
 
+from ireeharness.results.lane import EVERY_SITE
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ireeharness.engines.base import OnCall, Runner, Trial
+from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.results import Finding
 from ireeharness.results.signature import merge
 from ireeharness.trials import judge
@@ -65,6 +67,10 @@ class TrialLoop:
         judgement = self._judgements.get(self.usual.digest) if self.usual else None
         return judgement.notes(self.runner.setting.lane.label) if judgement else []
 
+    def show_again(self) -> None:
+        """Has the next trial that fails come with its example, as the first did."""
+        self._shown.discard(True)
+
     def run(
         self, seeds: range, until: float, closing: bool = False, seed: int | None = None
     ) -> Iterator[Tally]:
@@ -84,21 +90,22 @@ class TrialLoop:
                     yield self._passed(self.usual, seeds[:done])
                     seeds = seeds[done:]
             else:
-                trial = self._one(seeds[0] if seed is None else seed, last=renew or not routine)
+                perturbation = self.runner.chaos.at(seeds[0] if seed is None else seed)
+                trial = self._perturbed(perturbation, last=renew or not routine)
             if trial:
                 yield self._count(trial, seeds[0])
                 seeds = seeds[1:]
             if (trial and trial.skipped) or time.monotonic() > until:
                 return
 
-    def _one(self, seed: int, last: bool) -> Trial:
+    def _perturbed(self, perturbation: Perturbation, last: bool) -> Trial:
         def follow(index: int, trial: Trial) -> None:
             self._latest = trial
             if self._on_call:
                 self._on_call(index, trial)
 
         began = time.monotonic()
-        self._latest = self.runner.trial(self.runner.chaos.at(seed), last=last, on_call=follow)
+        self._latest = self.runner.trial(perturbation, last=last, on_call=follow)
         if last:
             self._renew_at = None
         elif self._renew_at is None:
@@ -189,6 +196,9 @@ class TrialLoop:
 def _labelled(finding: Finding, trial: Trial) -> Finding:
     if chaos := str(trial.perturbation):
         finding = finding.replace(details={**finding.details, "chaos": chaos})
+    if hold := trial.perturbation.hold:
+        held = ",".join(trial.visits.suspects if hold.longest else EVERY_SITE)
+        finding = finding.replace(details={**finding.details, "holds": held})
     return finding.replace(seed=trial.seed)
 
 

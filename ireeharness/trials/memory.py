@@ -33,12 +33,20 @@ _LEAST_COUNT, _SCALE_DOWN = 100, 4
 _SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS, _RESULT_BYTES = 3.0, 16, 4000, 256 << 20
 
 
+# A program need not be made for repeating: it may refuse a call, or fill the memory with its state.
+_OF_REPEATING = ("error", "memory-limit")
+
+
+class _Failed(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Growth:
     run: LaneRun
     """It has the finding."""
-    measure: Callable[[LaneRun], None]
-    """Gives the finding to another run, if that grows too."""
+    measure: Callable[[LaneRun], None] | None
+    """Gives the finding to another run, if that grows too. `None` for a fault met on the way."""
     workload: Workload | None = None
     """If it takes another than the user's to show it."""
 
@@ -93,8 +101,13 @@ class GrowthCheck:
 
         def grows(lane: Lane) -> LaneRun | None:
             run = self.run(OVER_STEPS, lane, workload)
-            if run.result.status != "pass":  # the program need not be made for repeating
-                raise CannotTest(run.result.reason or "The calls cannot be repeated")
+            if any(
+                f.kind not in _OF_REPEATING or f.site == "scheduler" for f in run.result.findings
+            ):
+                raise _Failed(run)
+            if run.result.status != "pass":
+                told = (f"The calls cannot be repeated: {f.message}" for f in run.result.findings)
+                raise CannotTest(run.result.reason or next(told))
             measure(run)
             return run if run.result.findings else None
 
@@ -102,6 +115,8 @@ class GrowthCheck:
         try:
             if (growing := grows(lane)) and has_state and (not sibling or grows(sibling)):
                 raise CannotTest("It grows on every driver, as the program's own state may need")
+        except _Failed as failed:
+            return Growth(failed.args[0], None, workload)
         except CannotTest as error:
             self.remark(OVER_STEPS, "skip", str(error))
             return None

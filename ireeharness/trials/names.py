@@ -1,11 +1,13 @@
 """Gets names for the runtime's frames. The wheel's Python module is stripped; its tool is not."""
 
 from collections.abc import Callable
+from pathlib import Path
 
-from ireeharness.diagnostics.frames import significant
+from ireeharness.diagnostics.code import naming
+from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
-from ireeharness.results import Details, Finding, Limits
+from ireeharness.results import Details, Finding, Frame, Limits
 from ireeharness.trials.lane import LaneRun, run_lane
 
 
@@ -19,6 +21,9 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
     if number is None or setting is None or not setting.engine.stripped:
         return
 
+    if setting.lane.holds:  # their sites are not the tool's, so it would not recur there
+        result.findings = [_by_likeness(finding) for finding in result.findings]
+        return
     finding, lane = result.findings[number], setting.lane.replace(engine=TOOL.name)
     try:
         again = run_lane(
@@ -33,6 +38,21 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
     details: Details = {**finding.details, "stacks_from": "iree-run-module"}
     site = finding.site if twin.site in ("unknown", "kernel") else twin.site
     result.findings[number] = finding.replace(stacks=twin.stacks, site=site, details=details)
+
+
+def _by_likeness(finding: Finding) -> Finding:
+    def named(frame: Frame, depth: int) -> Frame:
+        if frame.function or frame.offset is None or site_of([frame]) != "runtime":
+            return frame
+        binary = naming.read(Path(frame.module or ""))
+        function = binary.function_at(binary.base + frame.offset - (depth > 0))
+        return frame.replace(function=function.name if function else None)
+
+    stacks = tuple(
+        stack.replace(frames=tuple(named(frame, depth) for depth, frame in enumerate(stack.frames)))
+        for stack in finding.stacks
+    )
+    return finding.replace(stacks=stacks)
 
 
 def _is_nameless(finding: Finding) -> bool:

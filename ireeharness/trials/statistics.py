@@ -8,6 +8,8 @@ Before that, `trials_to_clear` does, for a rate that is assumed.
 import functools
 import math
 
+from ireeharness.results.report import Count
+
 CONFIDENCE = 0.95
 # A fault that came once in a million trials would otherwise ask for days of them.
 MOST_TRIALS = 1_000_000
@@ -51,6 +53,16 @@ def chance_of_missing(failures: int, trials: int, clean: int) -> float:
     It is Fisher's exact test, so it needs no assumption about the rate.
     """
     return math.prod((trials - i) / (trials + clean - i) for i in range(failures))
+
+
+def chance_of_so_many(tried: Count, control: Count) -> float:
+    """Fisher's exact test: the chance of at least `tried`'s failures, if it is like `control`."""
+    both = tried + control
+    ways = sum(
+        math.comb(tried.trials, own) * math.comb(control.trials, both.failures - own)
+        for own in range(tried.failures, both.failures + 1)
+    )
+    return ways / math.comb(both.trials, both.failures)
 
 
 @functools.lru_cache(maxsize=4096)

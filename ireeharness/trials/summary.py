@@ -56,7 +56,7 @@ def summarize(runner: Runner, trial: Trial) -> LaneResult:
         last = trial.results[shown[-1]][:_SHOWN_OUTPUTS]
         result.outputs = [value.spell(_SHOWN_ELEMENTS) for value in last]
     result.peak_memory = trial.peak_memory or None
-    result.timeline = trial.timeline
+    result.timeline, result.holds = trial.timeline, trial.holds
     return result
 
 

@@ -11,6 +11,7 @@ import msgspec
 
 from ireeharness.results import Details, Finding, LaneResult
 from ireeharness.results.copyable import Copyable
+from ireeharness.results.report import Count, Mode
 from ireeharness.results.signature import merge, signature
 from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.seeds import Seeds
@@ -24,6 +25,8 @@ _MOST_FINDINGS = 100
 
 # Where no two trials agree, more of them will not show which result is the right one.
 _MOST_TIED = 5
+
+_MOST_LEADS = 4
 
 _DIFFERS = "The results differ from those of most other trials"
 
@@ -56,6 +59,13 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     """One trial in full: the first that failed by itself, or else one with the usual result."""
     skipped: str | None = None
     """Why a trial was given up. It is not among `seeds`."""
+    modes: dict[Mode, Count] = {}
+    """Where the trials were of several kinds."""
+    sites: tuple[int, int] = (0, 0)
+    """Those held and those executed, in the sweep that has come furthest."""
+    leads: tuple[tuple[str, ...], ...] = ()
+    """The sites that were held in the first few trials to fail with holds, the latest first."""
+    notes: tuple[str, ...] = ()
 
     def __add__(self, other: Self) -> "Tally":
         """Raises `seeds.Overlap` rather than count a seed twice."""
@@ -71,6 +81,13 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
             faulty_steps=self.faulty_steps + other.faulty_steps + sum(map(_steps_if_odd, settled)),
             example=self.example if failed else other.example or self.example,
             skipped=self.skipped or other.skipped,
+            modes={
+                mode: self.modes.get(mode, Count()) + other.modes.get(mode, Count())
+                for mode in self.modes | other.modes
+            },
+            sites=max(self.sites, other.sites),
+            leads=(self.leads + other.leads)[:_MOST_LEADS],
+            notes=tuple(dict.fromkeys(self.notes + other.notes)),
         )
 
     def checked(self) -> Self:

@@ -1,7 +1,6 @@
 #include "chaos/delays.h"
 
 #include <algorithm>
-#include <bit>
 #include <ctime>
 
 #include "chaos/platform.h"
@@ -47,13 +46,6 @@ std::atomic<uint64_t> g_starve_at;  // which of them is the first that may be us
 std::atomic<bool> g_starved;
 Allowance g_futex_allowance;
 Allowance g_preempt_allowance;
-
-// Each doubling is as likely as the next, since nothing says how wide a fault's window is.
-Nanoseconds Between(Nanoseconds least, Nanoseconds most, uint64_t random) {
-  const uint64_t doublings = std::bit_width(static_cast<uint64_t>(most / least)) - 1;
-  const uint64_t low = static_cast<uint64_t>(least) << (random % doublings);
-  return static_cast<Nanoseconds>(low + (random >> 8U) % low);
-}
 
 bool OneIn(uint64_t so_many) { return so_many != 0 && Random() % so_many == 0; }
 

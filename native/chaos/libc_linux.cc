@@ -1,6 +1,5 @@
 // Stands in for the functions of libc through which the runtime reaches futexes and fresh memory.
 
-#include <dlfcn.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +12,7 @@
 #include <cstring>
 
 #include "chaos/delays.h"
+#include "chaos/next.h"
 #include "chaos/recipe.h"
 
 using namespace ireeharness::chaos;
@@ -32,14 +32,6 @@ constexpr size_t kMostPoisonedBytes = size_t{1} << 20U;
 constexpr size_t kSlabBytes = (size_t{64} << 20U) + 64 + sizeof(void*);
 constexpr size_t kMostPoisonedSlabBytes = size_t{16} << 20U;
 constexpr int kSlabPoison = 0xCD;
-
-// These can be called before any constructor, and a guarded static would itself use a futex.
-template <auto kFunction>
-auto Next(const char* name) {
-  static std::atomic<void*> next;
-  if (next == nullptr) next = dlsym(RTLD_NEXT, name);
-  return reinterpret_cast<decltype(kFunction)>(next.load());
-}
 
 // LeakSanitizer excuses the dynamic linker's blocks by who asked for them, so under a sanitizer we
 // must leave no frame of ours: these make a tail call unless they have something to poison.

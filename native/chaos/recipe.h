@@ -13,6 +13,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "chaos/random.h"
+
 #define IREEHARNESS_CHAOS_API extern "C" __attribute__((visibility("default")))
 
 namespace ireeharness::chaos {
@@ -35,14 +37,6 @@ struct Recipe {
 };
 
 inline Recipe g_recipe;
-
-// Spreads every bit of both numbers over the result. The constants are SplitMix64's.
-inline uint64_t Mix(uint64_t first, uint64_t second) {
-  uint64_t bits = first + (second + 1) * 0x9E3779B97F4A7C15;
-  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EB;
-  return bits ^ (bits >> 31U);
-}
 
 }  // namespace ireeharness::chaos
 

@@ -6,13 +6,15 @@ import subprocess
 import sys
 import tomllib
 from collections import namedtuple
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
 from ireeharness import locations
-from ireeharness.engines.chaos import lanes, recipe
+from ireeharness.engines import kinds
+from ireeharness.engines.chaos import recipe
 from ireeharness.engines.select import open_lane
 from ireeharness.frontends.load import load
 from ireeharness.host import sentinel
@@ -176,7 +178,7 @@ def test_a_correct_program_under_asan_survives(cli, tmp_path):
 @pytest.mark.network
 def test_closing_a_device_does_not_deadlock_on_the_gil(monkeypatch):
     """Here a worker holds the last reference to the module in about 1 teardown of 100."""
-    monkeypatch.setitem(lanes._SEEDS_PER_DEVICE, "wheel", 1)
+    monkeypatch.setattr(kinds, "WHEEL", replace(kinds.WHEEL, seeds_per_device=1))
     options = WorkloadOptions(inputs=["2xi32=0,7"])
     workload = load(HERE.parent / "cases/threefry-binding-range.mlir", options)
     result = run_lane(workload, Lane(chaos=True, iree="3.13.0"), Limits(), trials=400).result

@@ -77,5 +77,6 @@ class BatchScheduler:
             left = sum(map(len, free))
             seeds = free[0][: min(self._size, math.ceil(left / (room - len(self._running))))]
             seconds = min(_BATCH_SECONDS, self._duration - self.seconds)
-            batch = Batch(seeds, seconds, self._fail_fast, closing=len(seeds) == left)
+            by_count = self._duration == math.inf
+            batch = Batch(seeds, seconds, self._fail_fast, len(seeds) == left, by_count)
             self._running[pool.submit(batch)] = seeds

@@ -4,12 +4,11 @@ import time
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
-from ireeharness.engines.select import start
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
 from ireeharness.host.stopping import CancellableThreads
-from ireeharness.trials.loop import TrialLoop
+from ireeharness.trials.mix import Mix
 from ireeharness.trials.tally import Tally
 
 
@@ -20,6 +19,8 @@ class Batch(NamedTuple):
     seconds: float
     fail_fast: bool
     closing: bool
+    by_count: bool = False
+    """Whether the campaign is of so many trials, rather than so long."""
 
 
 class Pool(Protocol):
@@ -41,16 +42,17 @@ class TrialLoops:
     def __init__(self, setting: Setting, fresh: bool) -> None:
         self._setting, self._fresh = setting, fresh
         self._module = cache.key(setting.modules)
-        self._idle: list[TrialLoop] = []
+        self._idle: list[Mix] = []
 
     def run(self, batch: Batch) -> Tally:
         try:
             loop = self._idle.pop()
         except IndexError:
-            loop = TrialLoop(start(self._setting), fresh=self._fresh, module=self._module)
+            loop = Mix(self._setting, fresh=self._fresh, module=self._module)
         tally = Tally()
         try:
-            for part in loop.run(batch.seeds, time.monotonic() + batch.seconds, batch.closing):
+            until = time.monotonic() + batch.seconds
+            for part in loop.run(batch.seeds, until, batch.closing, by_count=batch.by_count):
                 tally += part
                 if batch.fail_fast and tally.has_failed:
                     break
@@ -65,7 +67,7 @@ class TrialLoops:
     def close(self) -> None:
         """Ends the runners that are in no batch."""
         while self._idle:
-            self._idle.pop().runner.close()
+            self._idle.pop().close()
 
 
 class LocalPool:

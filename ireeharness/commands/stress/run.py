@@ -1,26 +1,33 @@
 """`stress`: makes a rare failure common, and measures how common."""
 
 import math
+import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import wait
+from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ireeharness.commands import rerun
 from ireeharness.commands.stress import journal as journals
 from ireeharness.commands.stress.batches import BatchScheduler
 from ireeharness.commands.stress.campaign import MOST_TRIALS, Campaign, identify, pinned, seeds_of
-from ireeharness.commands.stress.pool import LocalPool, Pool
+from ireeharness.commands.stress.pool import Batch, LocalPool, Pool
 from ireeharness.commands.stress.summary import Summary, report_of, so_far
 from ireeharness.engines import select
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.select import choose, prepare
-from ireeharness.errors import UsageError
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
+from ireeharness.results.lane import EVERY_SITE
 from ireeharness.trials import seeds as seed_sets
+from ireeharness.trials.holds.hunt import Hunt
+from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
+from ireeharness.trials.mix import lane_for, lane_that_showed
 from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
 
@@ -31,6 +38,7 @@ _DEFAULT_TRIALS = 1000
 _RETRIES, _RETRY_SECONDS = 100, 3.0
 # Enough for the right result to win the vote, unless the fault is common without chaos too.
 _VOTERS, _VOTING_SECONDS = 9, 5.0
+_PINNING_SECONDS = 60.0
 
 
 def stress(
@@ -59,7 +67,7 @@ def stress(
     """
     if jobs < 1 or (cluster is not None and jobs > 1):
         raise UsageError("--jobs is for this machine, from 1 up", "A cluster runs one a thread.")
-    lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
+    lane, limits = _with_chaos(lane or Lane(), chaos), limits or Limits()
     wanted = seeds_of(seed, _DEFAULT_TRIALS if trials is None and not duration else trials, shard)
     campaign = Campaign(
         id=identify(workload, lane, seed),
@@ -81,6 +89,7 @@ def stress(
                         _pool(workload, lane, limits, engine, fresh, jobs, cluster) as pool,
                         activity(f"Starting {lane.label}") as update,
                     ):
+                        _warm_up(pool)
                         batches.run(pool, lambda tally: update(so_far(tally)))
             finally:
                 run.tally = batches.tally
@@ -89,8 +98,11 @@ def stress(
     report = report_of("stress", campaign, run, batches.seconds)
     if (run.interrupted or run.refusal) and run.tally.trials:
         report.notes.append(f"Add --resume to go on from here. The journal is {book.path}")
-    if run.tally.failures and not run.interrupted:
-        _measure_retry(report, workload, lane, limits, fresh)
+    if run.tally.failures and not run.interrupted and lane.holds in ((), EVERY_SITE):
+        if run.tally.leads:
+            _pin(report, run, workload, campaign, limits)
+        if not (report.window or report.interrupted):
+            _measure_retry(report, workload, lane, limits, fresh)
     return report
 
 
@@ -110,10 +122,10 @@ def retry(
 
     The number fixes the chaos, but not the system's own scheduling.
     """
-    lane, limits = (lane or Lane()).replace(chaos=chaos), limits or Limits()
+    lane, limits = _with_chaos(lane or Lane(), chaos), limits or Limits()
     trials, seconds = trials or (MOST_TRIALS if duration else _RETRIES), duration or math.inf
     how = {"trials": trials, "seconds": seconds, "fail_fast": fail_fast, "fresh": fresh}
-    run = _again(workload, lane, limits, trial, compare=True, **how)
+    run = _again(workload, lane.replace(contract=True), limits, trial, compare=True, **how)
     campaign = Campaign(id="", workload=workload.name, lane=lane)
     report = report_of("stress", campaign, run, run.result.seconds)
     report.lanes[0].findings = [f.replace(seed=trial) for f in report.lanes[0].findings]
@@ -121,6 +133,10 @@ def retry(
     seeds = [(trial, trial + 1)] if run.tally.trials else []
     report.stress = report.stress.replace(seeds=seeds, campaign=None, tally=None)
     return report
+
+
+def _with_chaos(lane: Lane, chaos: bool) -> Lane:
+    return lane.replace(chaos=chaos and not lane.holds)
 
 
 def _require_within(wanted: range, book: journals.Journal) -> None:
@@ -150,6 +166,35 @@ def _pool(
     return closing(LocalPool(prepare(workload, lane, limits, engine), jobs, fresh))
 
 
+def _warm_up(pool: Pool) -> None:
+    """Has the engine built and the program compiled, before `--duration` begins to count."""
+    if pool.room():
+        empty = pool.submit(Batch(range(0), 0.0, fail_fast=False, closing=False))
+        while pool.room() and not wait([empty], 1.0).done:
+            pass
+        if empty.done():
+            pool.result(empty)
+
+
+def _pin(
+    report: Report, run: LaneRun, workload: Workload, campaign: Campaign, limits: Limits
+) -> None:
+    """Narrows the groups of sites that failed down to one, which is then the way to retry."""
+    summary, lane = report.stress, lane_for("holds", campaign.lane)
+    assert summary is not None
+    try:
+        with suppress(CannotTest), select.open_lane(workload, lane, limits) as runner:
+            hunt = Hunt(HeldLoop(runner), 0)
+            if pinned := hunt.run(run.tally.leads, time.monotonic() + _PINNING_SECONDS, laps=0):
+                window, held = pinned.window, pinned.run.result.lane
+                assert held is not None
+                summary.retry_command = rerun.with_holds(held, window.trials, campaign.arguments)
+                summary.retry_trials, summary.retry_failures = window.trials, window.failures
+                summary.window = window.replace(command=summary.retry_command)
+    except KeyboardInterrupt:
+        report.interrupted = True
+
+
 def _measure_retry(
     report: Report, workload: Workload, lane: Lane, limits: Limits, fresh: bool
 ) -> None:
@@ -158,6 +203,7 @@ def _measure_retry(
     assert summary is not None
     fresh, compare = fresh or finding.needs_fresh_process, finding.kind == "wrong-result"
     how = {"trials": _RETRIES, "seconds": _RETRY_SECONDS, "fresh": fresh}
+    lane = lane_that_showed(finding, lane)
     run = _again(workload, lane, limits, finding.seed or 0, compare, **how)
     summary.retry_trials, report.interrupted = run.tally.trials, run.interrupted
     summary.retry_failures = sum(f.count for f in run.tally.findings if f.kind == finding.kind)
@@ -170,7 +216,7 @@ def _again(
     run, right = partial(run_lane, workload, limits=limits, keep_partial=True), None
     with activity(f"Retrying trial {seed}"):
         if compare:
-            calm = run(lane.replace(chaos=False), trials=_VOTERS, seconds=_VOTING_SECONDS)
+            calm = run(lane_for("unaided", lane), trials=_VOTERS, seconds=_VOTING_SECONDS)
             if calm.interrupted:
                 return LaneRun(blank_result(lane, INTERRUPTED), interrupted=True)
             if calm.trial and not (calm.trial.findings or calm.trial.skipped):

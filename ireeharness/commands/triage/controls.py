@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from ireeharness.commands.triage import variations
+from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.discovery import discount_own_doing
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Observation
@@ -20,9 +21,15 @@ from ireeharness.workload import Workload
 _AIM, _ACCEPT = 0.01, 0.05
 _FAILURES_FOR_A_RATE = 3
 _MOST_TRIALS = 100_000
+_RARE = 50
 
 # The shares of the remaining budget for measuring the rate, and for one experiment.
 _RATE_SHARE, _EXPERIMENT_SHARE = 0.15, 0.25
+
+# A hunt for the window gets more if a hold has already shown the fault.
+_HUNT_SHARE, _HUNT_SHARE_WITH_A_LEAD = 0.4, 0.7
+# No hold can stand out against a fault that is more common than this without one.
+_TOO_COMMON = 0.5
 
 # What an experiment gets beyond its share, to compile and to finish the trial that it has begun.
 _TO_FINISH = 60.0
@@ -37,9 +44,13 @@ _FRESH_SEEDS = 1 << 20
 
 class Controls:
     def __init__(
-        self, study: Investigation, symptom: Symptom, first_runs: dict[Lane, LaneRun]
+        self,
+        study: Investigation,
+        symptom: Symptom,
+        first_runs: dict[Lane, LaneRun],
+        chance: Chance,
     ) -> None:
-        self._study, self.symptom = study, symptom
+        self._study, self.symptom, self._chance = study, symptom, chance
         self._known = {} if symptom.workload else dict(first_runs)
         self._known[symptom.lane] = symptom.run
         self._workload = symptom.workload or study.workload
@@ -57,6 +68,11 @@ class Controls:
             except variations.NotApplicable:
                 pass
         return self.observations.setdefault(experiment, Observation("skip"))
+
+    @property
+    def is_rare(self) -> bool:
+        result = self.symptom.run.result
+        return bool(self.symptom.lane.holds) or result.trials > _RARE * result.failures
 
     def trials_to_clear(self, risk: float = _ACCEPT) -> int:
         """How many clean trials show that a lane is free of the symptom."""
@@ -90,6 +106,8 @@ class Controls:
     def _observe(self, experiment: X, seconds: float | None) -> Observation:
         if experiment is X.REFERENCE:
             return self._ask_reference()
+        if experiment is X.HOLDS:
+            return self._pin()
         lanes = variations.lanes(
             experiment, self._workload, self.symptom.lane, self._study.runtimes
         )
@@ -105,6 +123,24 @@ class Controls:
             self._study.fold_skips([_name(experiment, lane) for lane in lanes], experiment)
         order = ("pass", "unclear", "fail", "skip")
         return min(tried, key=lambda o: order.index(o.status), default=Observation("skip"))
+
+    def _pin(self) -> Observation:
+        """If it succeeds, the later experiments are on the symptom under its hold."""
+        symptom, seconds = self.symptom, self._study.seconds_left
+        if symptom.lane.hal_driver != "local-task" or symptom.measure or not symptom.run.trial:
+            raise variations.NotApplicable
+        if not (symptom.lane.holds or symptom.lane.chaos or self.is_rare):
+            failures, trials = self._sightings
+            if failures > trials * _TOO_COMMON:
+                raise variations.NotApplicable
+        share = _HUNT_SHARE_WITH_A_LEAD if symptom.lane.holds else _HUNT_SHARE
+        if not (held := self._chance.pin(symptom, seconds * share)):
+            return Observation("unclear")
+        self.symptom, self._known[held.lane] = held, held.run
+        vars(self).pop("_sightings", None)
+        for experiment in [x for x, seen in self.observations.items() if seen.status == "unclear"]:
+            del self.observations[experiment]
+        return Observation("fail", tuple(held.run.result.findings))
 
     def _workload_for(self, experiment: X) -> Workload:
         if experiment is X.SEPARATE_BUFFERS:
@@ -181,8 +217,9 @@ class Controls:
 
     def _observation(self, run: LaneRun, enough: int) -> Observation:
         result, own = run.result, self.symptom.run.result
+        own_lane = self.symptom.lane  # a held lane's typical trial is one without holds
         always = result.failures == result.trials and own.failures == own.trials
-        same = always and run.agrees_with(self.symptom.run, but_for_rounding=False)
+        same = always and not own_lane.holds and run.agrees_with(self.symptom.run, but_for_rounding=False)
         by_a_check = self.symptom.finding.site == "kernel" and own.sanitizer != "plain"
         blind = by_a_check and "kernels" not in result.checked
         unclear = result.status == "pass" and (blind or result.trials < enough)
@@ -196,7 +233,7 @@ class Controls:
     def _ask_reference(self) -> Observation:
         """Passes if the result that the user does not expect is legal all the same."""
         study, finding, run = self._study, self.symptom.finding, self.symptom.run
-        by_user = "against" not in finding.details and not self.symptom.lane.chaos
+        by_user = "against" not in finding.details and not self.symptom.lane.checks_contract
         if not (by_user and run.trial and run.setting) or finding.call is None:
             return Observation("fail")  # the reference, or other trials, are what showed it
         call, result = finding.call, finding.details.get("output", 0)
@@ -220,5 +257,5 @@ def _name(experiment: X, lane: Lane) -> str:
         name = f"vmvx on {name}"
     if experiment in (X.SYNC, X.TASK, X.VMVX, X.NATIVE):
         name += "" if lane.sanitizer == "plain" else f", {lane.sanitizer}"
-        name += ", with chaos" if lane.chaos else ""
+        name += ", with chaos" if lane.chaos else ", with the hold" if lane.holds else ""
     return name

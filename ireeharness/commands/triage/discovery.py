@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ireeharness.commands.triage import consensus, variations
+from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest
@@ -13,16 +14,15 @@ from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.summary import fail
 from ireeharness.workload import Workload
 
-STRESS = "stress, with chaos"
-
-# A first burst finds the common failures. All of them together show a rate below 0.3% at 95%.
+# A first burst finds the common failures.
 _FIRST_TRIALS, _FIRST_SECONDS = 100, 3.0
-_ALL_TRIALS, _ALL_SECONDS = 1000, 90.0
+# Unless the whole budget is to be used, the search for rare ones ends at the first of these limits.
+_ENOUGH_TRIALS, _ENOUGH_SWEEPS, _ENOUGH_SECONDS = 3000, 2, 120.0
 # Races in the scheduler need the threads to meet, so a sanitized runtime gets several chances.
 _SANITIZED_RUNTIME_TRIALS = 50
 
 # The shares of the remaining budget that a step may take.
-_USERS_LANE_SHARE, _STRESS_SHARE, _SIBLING_SHARE = 0.6, 0.4, 0.3
+_USERS_LANE_SHARE, _STRESS_SHARE, _SIBLING_SHARE = 0.6, 0.75, 0.3
 
 # vmvx is an interpreter: from 30 to 1,000 times slower than native code on real work.
 _VMVX_LEAST_SLOWDOWN, _VMVX_HANG_SLOWDOWN = 30, 10_000
@@ -34,13 +34,13 @@ _LONGER = 10
 
 
 class Discovery:
-    def __init__(self, study: Investigation, lane: Lane) -> None:
-        self._study, self._lane = study, lane
+    def __init__(self, study: Investigation, lane: Lane, use_budget: bool) -> None:
+        self._study, self._lane, self._use_budget = study, lane, use_budget
         self.first_runs: dict[Lane, LaneRun] = {}
         """One trial of each lane that has been tried."""
         self.tie = False
         """Whether the lanes differ, and nothing says which is right."""
-        self._clean_trials: dict[str, int] = {}
+        self.chance = Chance(study, lane)
 
     def search(self) -> Symptom | None:
         """`None` if there is none, or if the user's lane cannot run."""
@@ -58,12 +58,10 @@ class Discovery:
         steps: list[Callable[[], Symptom | None]] = [
             self._results,
             self._peak_memory,
-            lambda: self._stress(_FIRST_TRIALS, _FIRST_SECONDS),
+            lambda: self.chance.search(_FIRST_SECONDS, ("unaided", "chaos"), _FIRST_TRIALS),
             self._sanitizers,
             self._memory_over_steps,
-            lambda: self._stress(
-                _ALL_TRIALS, min(_ALL_SECONDS, study.seconds_left * _STRESS_SHARE)
-            ),
+            self._rare_faults,
         ]
         return next(filter(None, (step() for step in steps)), None)
 
@@ -180,26 +178,12 @@ class Discovery:
         self._study.record(name, growth.run)
         return Symptom(name, lane, growth.run, growth.workload, growth.measure)
 
-    def _stress(self, trials: int, seconds: float) -> Symptom | None:
-        study, own = self._study, self._lane.replace(chaos=True)
-        lanes = {STRESS: own}
-        if own.hal_driver == "local-sync" and not study.workload.is_executable:
-            threaded = own.on_driver("local-task")
-            lanes[f"{STRESS}, on local-task"] = threaded
-        for name, lane in lanes.items():
-            run = study.run(name, lane, trials=trials, seconds=seconds / len(lanes))
-            if run.result.status == "fail":
-                study.record(name, run)
-                return Symptom(name, lane, run)
-            if run.result.trials >= self._clean_trials.get(name, 0):
-                study.record(name, run)
-                self._clean_trials[name] = run.result.trials
-        return None
-
-    @property
-    def clean_trials(self) -> int:
-        """Of the user's own lane."""
-        return self._clean_trials.get(STRESS, 0)
+    def _rare_faults(self) -> Symptom | None:
+        """What is left of the budget afterwards is for placing a fault that comes at the end."""
+        seconds = self._study.seconds_left * _STRESS_SHARE
+        if self._use_budget:
+            return self.chance.search(seconds)
+        return self.chance.search(min(seconds, _ENOUGH_SECONDS), (), _ENOUGH_TRIALS, _ENOUGH_SWEEPS)
 
     def _sanitizers(self) -> Symptom | None:
         for experiment, (sanitizer, driver) in variations.SANITIZER_LANES.items():

@@ -31,6 +31,8 @@ class Experiment(StrEnum):
     OTHER_RELEASE = "another release"
     SEPARATE_BUFFERS = "a buffer for each argument"
     ONE_MODULE = "the main module alone"
+    HOLDS = "holds"
+    """It fails if a hold at one site is confirmed to make the symptom come."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Facts:
     observations: Mapping[Experiment, Observation]
     executable: bool = False
     """Whether the workload is the user's own program."""
+    rare: bool = False
+    """Whether clearing a lane of it would take many trials, or a hold."""
 
     def __getitem__(self, experiment: Experiment) -> Observation:
         if experiment not in self.observations:

@@ -40,7 +40,7 @@ def find(study: Investigation, controls: Controls) -> tuple[str | None, str | No
     name = None
     if statistics and statistics.dispatches == 1 and len(ran) == 1:
         name = ran[0]
-    elif good and not symptom.lane.chaos and small:
+    elif good and not symptom.lane.checks_contract and small:
         name = first_difference(_trace(study, symptom.lane), _trace(study, good))
         if name:
             study.remark(_NAME, "fail", f"{name} is the first to differ from {good.label}")

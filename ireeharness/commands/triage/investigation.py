@@ -8,6 +8,7 @@ from typing import Any
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import stopping
+from ireeharness.host.watchdog import Pace
 from ireeharness.progress import activity
 from ireeharness.results import Finding, Lane, LaneResult, Limits, Sanitizer, Status
 from ireeharness.results.report import Evidence
@@ -32,10 +33,24 @@ class Investigation:
     notes: list[str] = field(default_factory=list)
     excuses: dict[int, list[str]] = field(default_factory=dict)
     """By the results that they are about, so that lanes which agree share one note."""
+    paces: dict[Lane, Pace] = field(default_factory=dict)
 
     @property
     def seconds_left(self) -> float:
         return stopping.seconds_left()
+
+    def require_time(self) -> None:
+        if not self.seconds_left:
+            raise CannotTest(_OUT_OF_TIME)
+
+    def limits_for(self, lane: Lane, seconds: float, timeout: float | None = None) -> Limits:
+        users = self.limits.timeout
+        if users:  # it was meant for that lane, and ours may be far slower
+            users *= max(1, slowdown(lane) // slowdown(self.users_lane))
+        deadline = time.monotonic() + seconds
+        return self.limits.replace(
+            timeout=timeout or users, times_compiler=False, deadline=deadline
+        )
 
     def run(
         self,
@@ -55,17 +70,9 @@ class Investigation:
         """
         workload = workload or self.workload
         allowed = min(self.seconds_left, allowance or self.seconds_left)
-        users = self.limits.timeout
-        if users:  # it was meant for that lane, and ours may be far slower
-            users *= max(1, slowdown(lane) // slowdown(self.users_lane))
-        limits = self.limits.replace(
-            timeout=timeout or users,
-            times_compiler=is_users,
-            deadline=time.monotonic() + allowed,
-        )
+        limits = self.limits_for(lane, allowed, timeout).replace(times_compiler=is_users)
         try:
-            if not allowed:
-                raise CannotTest(_OUT_OF_TIME)
+            self.require_time()
             with activity(f"Experiment: {name}"):
                 how |= {"seed": self.seed + seed, "fail_fast": True, "keep_partial": True}
                 run = run_lane(workload, lane, limits, **how)
@@ -76,6 +83,8 @@ class Investigation:
         if run.interrupted:
             self.record(name, run)
             raise KeyboardInterrupt
+        if run.setting and workload is self.workload:
+            self.paces.setdefault(lane, run.setting.pace)
         return run
 
     def record(self, name: str, run: LaneRun, remark: str = "") -> None:

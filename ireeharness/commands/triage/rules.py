@@ -58,7 +58,8 @@ def _breach(f: Facts) -> bool:
 
 
 def _kernels_cleared(f: Facts) -> bool:
-    if f.symptom.details.get("kernel_running") == 0 and f.is_a("hang"):
+    details = f.symptom.details
+    if f.is_a("hang") and (details.get("kernel_running") == 0 or details.get("stopped") == "idle"):
         return True
     checks = (X.ASAN_SYNC, X.TSAN_SYNC)
     return (
@@ -66,6 +67,19 @@ def _kernels_cleared(f: Facts) -> bool:
         or f.symptom.details.get("kernel_running") == 0
         or f.persists(X.BARE_SCHEDULER)
     )
+
+
+def _has_window(f: Facts) -> bool:
+    """A hold also brings out the kernels' races and a missing barrier, so those must be absent."""
+    if not _on_task(f) or f.is_a("memory-growth", "memory-limit", "stack-overflow"):
+        return False
+    if _memory_could_cause(f) and (
+        f.shown_by(X.TSAN_SYNC, "race", between="workgroups")
+        or f.shown_by(X.TSAN_TASK, "race", barrier="absent")
+    ):
+        return False
+    cleared = _kernels_cleared(f) or (f.executable and _breach(f))
+    return cleared and f.fails(X.HOLDS) and not f.persists(X.SYNC)
 
 
 def _not_corruption(f: Facts) -> bool:
@@ -90,6 +104,8 @@ def _wrong_alike(f: Facts, other: X) -> bool:
 def _other_backend(f: Facts) -> X:
     return X.NATIVE if _on_vmvx(f) else X.VMVX
 
+
+_HELD = "Delaying a thread at one instruction makes it fail, and the kernels are cleared."
 
 RULES = (
     # What the symptom says by itself.
@@ -136,6 +152,8 @@ RULES = (
         lambda f: _memory_could_cause(f) and f.shown_by(X.ASAN_SYNC, "out-of-bounds"),
         "A kernel reaches outside its tensor, with no scheduler involved.",
     ),
+    # For a rare fault this comes early, since its hold makes every later experiment cheap.
+    Rule("scheduler", lambda f: f.rare and _has_window(f), _HELD),
     Rule(
         "runtime",
         lambda f: (
@@ -254,6 +272,7 @@ RULES = (
         ),
         "Every driver and backend fails. Another runtime does not help; another compiler does.",
     ),
+    Rule("scheduler", _has_window, _HELD),
 )
 
 UNDETERMINED = Rule("undetermined", lambda _: True, "No experiment placed it.")

@@ -1,9 +1,10 @@
 """`triage`: the experiments that IREE's maintainers ask for, and the verdict."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
+from ireeharness.commands import rerun
 from ireeharness.commands.triage import advice, first_dispatch
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
@@ -14,7 +15,7 @@ from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
 from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
-from ireeharness.results.report import Layer
+from ireeharness.results.report import Culprit, Layer
 from ireeharness.trials.names import name_frames
 from ireeharness.trials.statistics import rate_below
 from ireeharness.workload import Workload
@@ -35,17 +36,21 @@ def triage(
     budget: float = DEFAULT_BUDGET,
     runtimes: Mapping[Sanitizer, str] | None = None,
     seed: int = 0,
+    use_budget: bool = False,
+    arguments: Sequence[str] | None = None,
 ) -> Report:
     """Says which layer is at fault, in at most about `budget` seconds.
 
     `lane` is where the user saw the fault. The report has no verdict if that lane cannot run.
+    With `use_budget`, the search for a rare fault goes on for most of it. `arguments` name the
+    workload and the lane on the command line, for the command that repeats a hold.
     """
     lane = resolve(workload, lane or Lane())
     study = Investigation(workload, limits or Limits(), seed, runtimes or {}, lane)
     if lane.on_cpu:
         lane = lane.on_driver(lane.hal_driver)
     report = Report(command="triage", workload=workload.name, lanes=study.lanes)
-    discovery = Discovery(study, lane)
+    discovery = Discovery(study, lane, use_budget)
     try:
         with stopping.within(budget):
             if symptom := discovery.search():
@@ -56,10 +61,18 @@ def triage(
                 report.verdict = _nothing(discovery)
     except KeyboardInterrupt:
         report.interrupted = True
+    finally:
+        discovery.chance.close()
     report.notes = list(dict.fromkeys(chain(study.notes, *study.excuses.values())))
     if report.verdict:
         report.verdict.evidence = study.evidence
         report.verdict.not_checked = _not_checked(study)
+        report.verdict.sites = discovery.chance.coverage
+        if pinned := discovery.chance.pinned:
+            assert pinned.run.result.lane is not None
+            window, held = pinned.window, pinned.run.result.lane
+            command = rerun.with_holds(held, window.trials, arguments)
+            report.verdict.culprit = Culprit(window=window.replace(command=command))
     return report
 
 
@@ -70,13 +83,11 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         next_step = "Give the correct result with --expected-output."
         report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
         return
-    controls = Controls(study, symptom, discovery.first_runs)
-    facts = Facts(
-        symptom.finding, symptom.lane, controls.observations, study.workload.is_executable
-    )
-    while isinstance(decision := decide(facts), Experiment):
-        controls.observe(decision)
+    controls = Controls(study, symptom, discovery.first_runs, discovery.chance)
+    facts, decision = _experiment(study, controls)
     verdict = report.verdict = _decided(decision)
+    if verdict.layer == "scheduler":
+        controls.observe(Experiment.HOLDS)
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
@@ -86,7 +97,19 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         limits = study.limits.replace(
             deadline=time.monotonic() + min(study.seconds_left, _NAMING_SECONDS)
         )
-        name_frames(symptom.run, limits, controls.trials_to_clear)
+        name_frames(controls.symptom.run, limits, controls.trials_to_clear)
+
+
+def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decision]:
+    """Runs whatever the rules ask for."""
+    while True:
+        symptom, executable = controls.symptom, study.workload.is_executable
+        facts = Facts(
+            symptom.finding, symptom.lane, controls.observations, executable, controls.is_rare
+        )
+        if not isinstance(decision := decide(facts), Experiment):
+            return facts, decision
+        controls.observe(decision)
 
 
 def _decided(decision: Decision) -> Verdict:
@@ -110,7 +133,7 @@ def _verdict(finding: Finding, layer: Layer, summary: str, next_step: str | None
 
 
 def _nothing(discovery: Discovery) -> Verdict:
-    trials = max(1, discovery.clean_trials)
+    trials = max(1, discovery.chance.unaided_trials)
     return Verdict(
         layer="none",
         summary="No experiment that ran showed a fault.",
@@ -123,4 +146,7 @@ def _not_checked(study: Investigation) -> list[str]:
     skipped = [f"{e.experiment}: {e.detail}" for e in study.evidence if e.status == "skip"]
     never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)
     covered = any("runtime" in lane.checked for lane in study.lanes)
+    users, held = study.users_lane, any(lane.lane and lane.lane.holds for lane in study.lanes)
+    if users.launcher and held and any("kernels" in lane.checked for lane in study.lanes):
+        skipped.append("The kernels under the launcher: they were checked on this machine.")
     return skipped + ([] if never_ran or covered else [_NO_SANITIZED_RUNTIME])

@@ -49,12 +49,17 @@ def lanes(
     if experiment in SANITIZER_LANES:
         sanitizer, driver = SANITIZER_LANES[experiment]
         checked = lane.replace(sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
+        checked = checked.replace(holds=(), contract=False)
         if lane.launcher and not checked.runtime:
-            raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")
+            if not lane.holds:
+                raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")
+            checked = checked.replace(launcher=(), target=None)  # the verdict says so
         engine = lane.engine if checked.runtime == lane.runtime else None
         return [checked.replace(engine=engine).on_driver(driver, "llvm-cpu")]
     if experiment in (X.ONE_WORKER, X.LARGE_STACK, X.BARE_SCHEDULER):
         return [_scheduler_variation(experiment, lane)]
+    if lane.holds and experiment in (X.OTHER_RUNTIME, X.OTHER_RELEASE):
+        raise NotApplicable  # a site belongs to one binary, and a pass without it shows nothing
     if experiment is X.OTHER_RUNTIME:
         return _other_runtimes(lane)
     if experiment in (X.SEPARATE_BUFFERS, X.ONE_MODULE):

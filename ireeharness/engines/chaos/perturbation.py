@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ireeharness.engines.chaos import recipe as recipes
 from ireeharness.engines.chaos.recipe import Recipe, Scope
+from ireeharness.engines.holds.hold import Hold
 
 # IREE zeroes new tensors, which hides a read of one. With this, it fills them with 0xCD.
 _POISON_FLAG = "--device_allocator=debug"
@@ -23,6 +24,7 @@ class Perturbation(NamedTuple):
     poisons_tensors: bool = False
     recipe: Recipe | None = None
     """For native/chaos, where that is loaded."""
+    hold: Hold | None = None
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -62,8 +64,13 @@ class Chaos(NamedTuple):
     varies_workers: bool = False
     poisons_tensors: bool = False
     seeds_per_device: int = 1
+    for_holds: bool = False
+    """Then a seed chooses only the workers, and few enough to meet each other."""
 
     def at(self, seed: int) -> Perturbation:
+        if self.for_holds:
+            workers = recipes.workers_for_holds(seed // self.seeds_per_device)
+            return Perturbation(seed, workers if self.varies_workers else None)
         if not (self.scope or self.varies_workers or self.poisons_tensors):
             return Perturbation(seed)
         device = recipes.device(seed // self.seeds_per_device)

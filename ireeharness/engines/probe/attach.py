@@ -37,10 +37,13 @@ class Attachment:
         self._raced: set[str | None] = set()
         record = workdir / "probe.record"
         self._record = FlightRecord(record)
+        self.clock = self._record.clock
 
         self.preload = [*plan.preload, locations.library("probe")]
         checks = (
-            ["contract"] if lane.chaos or (plan.sanitizer != "plain" and not self._program) else []
+            ["contract"]
+            if lane.checks_contract or (plan.sanitizer != "plain" and not self._program)
+            else []
         )
         stock_tsan = (plan.kernels, plan.sanitizer) == ("stock", "tsan")
         shimmed = stock_tsan and not plan.own_runtime

@@ -3,6 +3,7 @@
 import enum
 import mmap
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,10 +98,17 @@ class FlightRecord:
         count = min(_HEADER.unpack_from(self._data)[3], _MAX_KERNELS - 1)
         return [kernel for number in range(count) if (kernel := self._kernel(number + 1))]
 
+    def clock(self) -> Callable[[int], int]:
+        """From the probe's ticks to nanoseconds since it began."""
+        *_, first_ticks, first_ns, last_ticks, last_ns = _HEADER.unpack_from(self._data)
+        rate: float = (
+            (last_ns - first_ns) / (last_ticks - first_ticks) if last_ticks > first_ticks else 1
+        )
+        return lambda ticks: round((ticks - first_ticks) * rate)
+
     def spans(self, most: int = _SPANS_PER_WORKER) -> list[Span]:
         """Each worker's latest workgroups."""
-        *_, first_ticks, first_ns, last_ticks, last_ns = _HEADER.unpack_from(self._data)
-        rate = (last_ns - first_ns) / (last_ticks - first_ticks) if last_ticks > first_ticks else 1
+        clock = self.clock()
         names: dict[int, str] = {}
         spans = []
         for index, (started, _, worker) in enumerate(self._workers()):
@@ -116,8 +124,8 @@ class FlightRecord:
                     worker=worker,
                     dispatch=names[number],
                     workgroup=(x, y, z),
-                    start_ns=round((start - first_ticks) * rate),
-                    end_ns=round((end - first_ticks) * rate) if end else None,
+                    start_ns=clock(start),
+                    end_ns=clock(end) if end else None,
                 )
                 spans.append(span)
         return spans

@@ -26,7 +26,7 @@ _STDERR = 2
 class _Player:
     def __init__(self, plan: Plan, position: protocol.Position, connection: Connection) -> None:
         self._plan, self._position, self._send = plan, position, connection.send
-        self._process = ctypes.CDLL(None)  # has the probe and native/chaos, if they are loaded
+        self._process = ctypes.CDLL(None)  # has the probe, chaos and holds, if they are loaded
         self._hooks = Hooks(self._process)
         self._session: Session | None = None
         self._flags: tuple[str, ...] = ()
@@ -88,9 +88,11 @@ class _Player:
     def _play(
         self, perturbation: Perturbation, report: Callable[[Finished], None], measure: bool = True
     ) -> None:
-        if (flags := perturbation.flags) != self._flags:
+        if (flags := perturbation.flags) != self._flags or perturbation.hold:
             self._close_session()
             self._flags = flags
+        if perturbation.hold:  # from before the device is opened until after it is closed
+            self._process.ireeharness_holds_begin()
         self._hooks.begin_trial(perturbation.seed)
         if recipe := perturbation.recipe:
             self._process.ireeharness_chaos_begin(recipe.spell().encode())
@@ -126,6 +128,10 @@ class _Player:
                 kept[index] = handles
                 kept = {i: h for i, h in kept.items() if self._last_use.get(i, 0) > index}
             del arguments, handles, results
+        if perturbation.hold:
+            del session, kept
+            self._close_session()
+            self._process.ireeharness_holds_end()
         self._position.set(self._trials, protocol.BETWEEN)
         if recipe:
             self._process.ireeharness_chaos_end()

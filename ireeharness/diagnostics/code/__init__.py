@@ -1,0 +1,1 @@
+"""Reads machine code: an ELF file's functions, their instructions, names and source lines."""

@@ -1,0 +1,1 @@
+"""Holds: delays a thread before one instruction of the runtime. native/holds carries them out."""

@@ -1,0 +1,158 @@
+"""Pins a fault to its window: sweeps, narrows a failing group down, and confirms the site."""
+
+import functools
+import itertools
+import random
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ireeharness.progress import activity
+from ireeharness.results import Kind
+from ireeharness.results.lane import EVERY_SITE
+from ireeharness.results.report import Count, Window
+from ireeharness.trials.holds import window as windows
+from ireeharness.trials.holds.loop import HeldLoop
+from ireeharness.trials.holds.narrowing import Choice, Narrowing
+from ireeharness.trials.lane import LaneRun
+from ireeharness.trials.statistics import chance_of_so_many
+from ireeharness.trials.tally import Tally
+
+# Fresh trials, run as `--hold` runs them. Many sites are tried, so luck is given little room.
+_CONFIRMING_TRIALS, _RISK = 20, 0.001
+_UNAIDED_TRIALS, _FEWEST_UNAIDED_TRIALS, _UNAIDED_SECONDS = 100, 20, 4.0
+# A site that fails less often than this may be only the edge of the window, or an innocent one.
+# The sweep then goes on, for this share of the time that is left.
+_GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
+# The executed sites on either side that are tried in a site's place.
+_NEIGHBOURS = 4
+# So many random groups from other functions are tried. Sites are many if a quarter of them fail.
+_OTHER_GROUPS, _GROUP = 12, 12
+
+
+@dataclass(frozen=True)
+class Pinned:
+    window: Window
+    run: LaneRun
+    """The trials that confirmed it, in a lane that holds its site."""
+
+    @property
+    def rate(self) -> float:
+        return self.window.failures / self.window.trials
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+class Hunt:
+    def __init__(self, loop: HeldLoop, seed: int, kinds: Collection[Kind] | None = None) -> None:
+        """Trials are numbered from `seed`. With `kinds`, no other fault is followed."""
+        self._loop, self._kinds, self._numbers = loop, kinds, itertools.count(seed)
+        self._narrowing = Narrowing(self._fails, lambda: self._unaided)
+        self._until = 0.0
+        self.tally = Tally()
+        """Of all its trials."""
+
+    def run(self, leads: Iterable[Choice], until: float, laps: int = 1) -> Pinned | None:
+        """Follows the `leads`, and then those of up to `laps` sweeps.
+
+        The search ends at that `time.monotonic()`. A site that is in hand is still confirmed.
+        """
+        best, self._until = None, until
+        with suppress(_TimeIsUp), activity("Holding threads in the scheduler") as update:
+            for lead in itertools.chain(leads, self._sweep(laps)):
+                if not (choice := self._narrowing.follow(lead)):
+                    continue
+                update(f"Holding threads around {choice[0]}")
+                with suppress(_TimeIsUp):
+                    choice = self._narrowing.best_of(self._around(choice))
+                if not (pinned := self._confirm(choice)):
+                    continue
+                if best is None:
+                    self._until -= max(0.0, until - time.monotonic()) * (1 - _SHARE_FOR_BETTER)
+                best = pinned if best is None or pinned.rate > best.rate else best
+                if best.rate >= _GOOD_RATE:
+                    break
+        self._until = until
+        with suppress(_TimeIsUp):
+            if best and self._others_fail(best.window):
+                best = replace(best, window=best.window.replace(many_sites=True))
+        return best
+
+    def _sweep(self, laps: int) -> Iterator[Choice]:
+        last = self._loop.laps + laps
+        while self._loop.laps < last:
+            tally = self._trial(EVERY_SITE)
+            yield from tally.leads if self._shows_the_fault(tally) else ()
+
+    def _around(self, choice: Choice) -> list[Choice]:
+        """The choice and its neighbours. Of several in one window, the atomic operation that ends
+        it tells a reader most, so those come first.
+        """
+        survey, sites = self._loop.survey, self._loop.sites
+        if len(choice) > 1 or survey is None or sites is None:
+            return [choice]
+        own = sites.find(choice[0])
+        function = sites.binary.function_at(own.address)
+        near = [
+            s for s in {*survey.executed, own} if sites.binary.function_at(s.address) == function
+        ]
+        near.sort(key=lambda site: site.address)
+        at = near.index(own)
+        order = [at, *range(at + 1, at + _NEIGHBOURS + 1), *range(at - 1, at - _NEIGHBOURS - 1, -1)]
+        near = [near[index] for index in order if 0 <= index < len(near)]
+        near.sort(key=lambda site: not (site in survey.candidates and survey.is_atomic(site)))
+        return [(site.name,) for site in near]
+
+    def _confirm(self, choice: Choice) -> Pinned | None:
+        self._loop.show_again()
+        tally, count = Tally(), Count()
+        with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
+            for _ in range(_CONFIRMING_TRIALS):
+                part = self._trial(choice, timed=False)
+                tally, count = tally + part, count + Count(1, self._shows_the_fault(part))
+        if chance_of_so_many(count, self._unaided) > _RISK:
+            return None
+        loop = self._loop
+        run = LaneRun.of(loop, tally, loop.runner.setting.lane.replace(holds=choice))
+        assert loop.sites is not None
+        window = windows.describe(loop.sites, choice, count, self._unaided, run.result.findings)
+        return Pinned(window, run)
+
+    def _others_fail(self, window: Window) -> bool:
+        survey, dice = self._loop.survey, random.Random(window.site)
+        functions = tuple(f"{site.rpartition('+')[0]}+" for site in window.site.split(","))
+        sites = sorted(site.name for site in survey.executed) if survey else []
+        others = [site for site in sites if not (window.function and site.startswith(functions))]
+        groups = [
+            tuple(dice.sample(others, min(_GROUP, len(others)))) for _ in range(_OTHER_GROUPS)
+        ]
+        failures = sum(self._shows_the_fault(self._trial(g, as_group=True)) for g in groups if g)
+        return failures >= _OTHER_GROUPS / 4
+
+    @functools.cached_property
+    def _unaided(self) -> Count:
+        count, until = Count(), time.monotonic() + _UNAIDED_SECONDS
+        with suppress(_TimeIsUp):
+            while count.trials < (
+                _UNAIDED_TRIALS if time.monotonic() < until else _FEWEST_UNAIDED_TRIALS
+            ):
+                count += Count(1, self._shows_the_fault(self._trial((), timed=False)))
+        return count
+
+    def _fails(self, choice: Choice) -> bool:
+        return self._shows_the_fault(self._trial(choice))
+
+    def _shows_the_fault(self, tally: Tally) -> bool:
+        return any(self._kinds is None or finding.kind in self._kinds for finding in tally.faults)
+
+    def _trial(self, choice: Choice, timed: bool = True, as_group: bool = False) -> Tally:
+        if self.tally.skipped or (timed and time.monotonic() > self._until):
+            raise _TimeIsUp
+        tally = self._loop.attempt(choice, next(self._numbers), as_group=as_group)
+        self.tally += tally
+        if tally.skipped:
+            raise _TimeIsUp
+        return tally
