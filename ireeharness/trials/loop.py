@@ -1,6 +1,5 @@
 """The trial loop: runs seeds on one runner, has each trial judged, and yields tallies."""
 
-from ireeharness.results.lane import EVERY_SITE
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from ireeharness.engines.base import OnCall, Runner, Trial
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.results import Finding
+from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.signature import merge
 from ireeharness.trials import judge
 from ireeharness.trials.judge import Judgement

@@ -219,7 +219,11 @@ class Controls:
         result, own = run.result, self.symptom.run.result
         own_lane = self.symptom.lane  # a held lane's typical trial is one without holds
         always = result.failures == result.trials and own.failures == own.trials
-        same = always and not own_lane.holds and run.agrees_with(self.symptom.run, but_for_rounding=False)
+        same = (
+            always
+            and not own_lane.holds
+            and run.agrees_with(self.symptom.run, but_for_rounding=False)
+        )
         by_a_check = self.symptom.finding.site == "kernel" and own.sanitizer != "plain"
         blind = by_a_check and "kernels" not in result.checked
         unclear = result.status == "pass" and (blind or result.trials < enough)

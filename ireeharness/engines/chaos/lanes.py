@@ -9,8 +9,6 @@ from ireeharness.engines.setting import Setting
 _OLDEST_POISONING = "20240226.813"
 # Poisoning touches every page. Beyond this, that could decide whether a program fits.
 _MOST_POISONED_BYTES = 256 << 20
-# A held trial opens its own device anyway. Where other flags take a new process, a few share one.
-_HELD_SEEDS_PER_PROCESS = 3
 
 
 def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
@@ -22,9 +20,7 @@ def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
         return setting.engine.runs_modules and not any(f.startswith(prefix) for f in flags)
 
     if lane.holds:
-        seeds = _HELD_SEEDS_PER_PROCESS if setting.engine.reads_flags_once else 1
-        varies = is_ours("--task_topology")
-        return Chaos(varies_workers=varies, seeds_per_device=seeds, for_holds=True), []
+        return Chaos(varies_workers=is_ours("--task_topology")), []
     if not (lane.chaos and lane.on_cpu):
         return Chaos(), ["Chaos reaches only the CPU drivers."] if lane.chaos else []
     threaded = lane.hal_driver == "local-task"

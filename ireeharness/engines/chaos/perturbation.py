@@ -64,13 +64,8 @@ class Chaos(NamedTuple):
     varies_workers: bool = False
     poisons_tensors: bool = False
     seeds_per_device: int = 1
-    for_holds: bool = False
-    """Then a seed chooses only the workers, and few enough to meet each other."""
 
     def at(self, seed: int) -> Perturbation:
-        if self.for_holds:
-            workers = recipes.workers_for_holds(seed // self.seeds_per_device)
-            return Perturbation(seed, workers if self.varies_workers else None)
         if not (self.scope or self.varies_workers or self.poisons_tensors):
             return Perturbation(seed)
         device = recipes.device(seed // self.seeds_per_device)

@@ -15,8 +15,6 @@ REVERSED, SHUFFLED = 1, 2
 # in the middle of everything. The runtime allows 64.
 _WORKERS = (2, 2, 2, 3, 3, 4, 5, 7, 8, 16, 32, 64)
 
-_WORKERS_FOR_HOLDS = (2, 4, 3, 8)
-
 # As floats: a NaN, a huge number and a tiny one. As pointers, all are invalid.
 _POISONS = (0xFF, 0x7F, 0xA5)
 
@@ -70,10 +68,6 @@ def device(number: int) -> Device:
     if number % 4 == 1:
         return Device(4, poisons_buffers=True)
     return Device(_Dice(b"device", number).roll(_WORKERS), poisons_buffers=False)
-
-
-def workers_for_holds(number: int) -> int:
-    return _WORKERS_FOR_HOLDS[number % len(_WORKERS_FOR_HOLDS)]
 
 
 class _Dice:

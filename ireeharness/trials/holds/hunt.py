@@ -4,31 +4,34 @@ import functools
 import itertools
 import random
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ireeharness.progress import activity
 from ireeharness.results import Kind
-from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.report import Count, Window
 from ireeharness.trials.holds import window as windows
+from ireeharness.trials.holds.groups import GROUP
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.holds.narrowing import Choice, Narrowing
+from ireeharness.trials.holds.styles import FOR_A_GROUP, STYLES, Preference, Style
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import chance_of_so_many
 from ireeharness.trials.tally import Tally
 
 # Fresh trials, run as `--hold` runs them. Many sites are tried, so luck is given little room.
 _CONFIRMING_TRIALS, _RISK = 20, 0.001
-_UNAIDED_TRIALS, _FEWEST_UNAIDED_TRIALS, _UNAIDED_SECONDS = 100, 20, 4.0
+# Without holds: to choose among sites, and to confirm one. Slow trials are fewer.
+_FIRST_UNAIDED_TRIALS, _UNAIDED_TRIALS, _UNAIDED_SECONDS = 48, 100, 4.0
 # A site that fails less often than this may be only the edge of the window, or an innocent one.
 # The sweep then goes on, for this share of the time that is left.
 _GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
 # The executed sites on either side that are tried in a site's place.
 _NEIGHBOURS = 4
 # So many random groups from other functions are tried. Sites are many if a quarter of them fail.
-_OTHER_GROUPS, _GROUP = 12, 12
+_OTHER_GROUPS = 16
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Hunt:
         self._loop, self._kinds, self._numbers = loop, kinds, itertools.count(seed)
         self._narrowing = Narrowing(self._fails, lambda: self._unaided)
         self._until = 0.0
+        self._preferences: dict[Choice, Preference] = {}
+        self._promising: Style | None = None
         self.tally = Tally()
         """Of all its trials."""
 
@@ -84,8 +89,10 @@ class Hunt:
     def _sweep(self, laps: int) -> Iterator[Choice]:
         last = self._loop.laps + laps
         while self._loop.laps < last:
-            tally = self._trial(EVERY_SITE)
-            yield from tally.leads if self._shows_the_fault(tally) else ()
+            tally = self._trial(self._loop.sweep)
+            if self._shows_the_fault(tally):
+                self._promising = self._loop.style
+                yield from tally.leads
 
     def _around(self, choice: Choice) -> list[Choice]:
         """The choice and its neighbours. Of several in one window, the atomic operation that ends
@@ -108,17 +115,20 @@ class Hunt:
 
     def _confirm(self, choice: Choice) -> Pinned | None:
         self._loop.show_again()
-        tally, count = Tally(), Count()
+        tally, count, preference, used = Tally(), Count(), Preference(), list[Style]()
         with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
             for _ in range(_CONFIRMING_TRIALS):
-                part = self._trial(choice, timed=False)
-                tally, count = tally + part, count + Count(1, self._shows_the_fault(part))
-        if chance_of_so_many(count, self._unaided) > _RISK:
+                used.append(style := preference.choose())
+                part = self._trial(partial(self._loop.attempt, choice, style=style), timed=False)
+                preference.note(style, failed := self._shows_the_fault(part))
+                tally, count = tally + part, count + Count(1, failed)
+        unaided = self._without_holds(used) if count.failures else Count()
+        if chance_of_so_many(count, unaided) > _RISK:
             return None
         loop = self._loop
         run = LaneRun.of(loop, tally, loop.runner.setting.lane.replace(holds=choice))
         assert loop.sites is not None
-        window = windows.describe(loop.sites, choice, count, self._unaided, run.result.findings)
+        window = windows.describe(loop.sites, choice, count, unaided, run.result.findings)
         return Pinned(window, run)
 
     def _others_fail(self, window: Window) -> bool:
@@ -126,32 +136,44 @@ class Hunt:
         functions = tuple(f"{site.rpartition('+')[0]}+" for site in window.site.split(","))
         sites = sorted(site.name for site in survey.executed) if survey else []
         others = [site for site in sites if not (window.function and site.startswith(functions))]
-        groups = [
-            tuple(dice.sample(others, min(_GROUP, len(others)))) for _ in range(_OTHER_GROUPS)
-        ]
-        failures = sum(self._shows_the_fault(self._trial(g, as_group=True)) for g in groups if g)
+        failures = 0
+        for style in itertools.islice(itertools.cycle(STYLES), _OTHER_GROUPS if others else 0):
+            group = dice.sample(others, min(GROUP, len(others)))
+            attempt = partial(self._loop.attempt, group, style=style, share=FOR_A_GROUP)
+            failures += self._shows_the_fault(self._trial(attempt))
         return failures >= _OTHER_GROUPS / 4
 
     @functools.cached_property
     def _unaided(self) -> Count:
+        return self._without_holds(STYLES, _FIRST_UNAIDED_TRIALS)
+
+    def _without_holds(self, styles: Sequence[Style], trials: int = _UNAIDED_TRIALS) -> Count:
+        """With the workers of those styles, whose number may be enough to show the fault."""
         count, until = Count(), time.monotonic() + _UNAIDED_SECONDS
         with suppress(_TimeIsUp):
-            while count.trials < (
-                _UNAIDED_TRIALS if time.monotonic() < until else _FEWEST_UNAIDED_TRIALS
-            ):
-                count += Count(1, self._shows_the_fault(self._trial((), timed=False)))
+            while not count.trials or (count.trials < trials and time.monotonic() < until):
+                for style in sorted(styles):
+                    tally = self._trial(partial(self._loop.attempt, (), style=style), timed=False)
+                    count += Count(1, self._shows_the_fault(tally))
         return count
 
     def _fails(self, choice: Choice) -> bool:
-        return self._shows_the_fault(self._trial(choice))
+        preference = self._preferences.setdefault(choice, Preference(self._promising))
+        style = preference.choose()
+        failed = self._shows_the_fault(
+            self._trial(partial(self._loop.attempt, choice, style=style))
+        )
+        preference.note(style, failed)
+        self._promising = style if failed else self._promising
+        return failed
 
     def _shows_the_fault(self, tally: Tally) -> bool:
         return any(self._kinds is None or finding.kind in self._kinds for finding in tally.faults)
 
-    def _trial(self, choice: Choice, timed: bool = True, as_group: bool = False) -> Tally:
+    def _trial(self, run: Callable[[int], Tally], timed: bool = True) -> Tally:
         if self.tally.skipped or (timed and time.monotonic() > self._until):
             raise _TimeIsUp
-        tally = self._loop.attempt(choice, next(self._numbers), as_group=as_group)
+        tally = run(next(self._numbers))
         self.tally += tally
         if tally.skipped:
             raise _TimeIsUp

@@ -9,6 +9,7 @@ from typing import Any
 from ireeharness.diagnostics.code import naming
 from ireeharness.diagnostics.frames import is_noise
 from ireeharness.engines.base import Runner, Trial
+from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.holds.hold import Hold
 from ireeharness.engines.holds.sites import Sites
 from ireeharness.engines.holds.table import Seen, Visits
@@ -16,8 +17,8 @@ from ireeharness.errors import CannotTest
 from ireeharness.results import Frame
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.toolchain import detect
-from ireeharness.trials.holds import groups
-from ireeharness.trials.holds.groups import Group
+from ireeharness.trials.holds import groups, styles
+from ireeharness.trials.holds.styles import FOR_A_GROUP, STYLES, Preference, Style
 from ireeharness.trials.holds.survey import Survey
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally
@@ -38,51 +39,69 @@ class HeldLoop(TrialLoop):
         self.survey: Survey | None = None
         self.laps = 0
         """How many sweeps are finished."""
+        self.style = STYLES[0]
+        """Of the latest trial."""
         self._seconds = 0.0
         self._visits = Visits()
-        self._sweep: Iterator[Hold] | None = None
+        self._sweep: Iterator[tuple[Style, Hold]] | None = None
+        self._preference = Preference()
 
     def run(
         self, seeds: range, until: float, closing: bool = False, seed: int | None = None
     ) -> Iterator[Tally]:
+        names = self.runner.setting.lane.holds
         for number in seeds:
-            tally = self.attempt(self.runner.setting.lane.holds, number, seed)
+            if names == EVERY_SITE:
+                tally = self.sweep(number)
+            else:
+                tally = self.attempt(names, number, self._preference.choose(), seed=seed)
+                self._preference.note(self.style, bool(tally.failures))
             yield tally
             if tally.skipped or time.monotonic() > until:
                 return
 
+    def sweep(self, number: int) -> Tally:
+        """The next trial of the survey, or of the sweeps that follow it."""
+        if failed := self._settle(number):
+            return self._count(failed, number)
+        self._sweep = self._sweep or self._sweeps(number)
+        tally = self._run(*next(self._sweep), number, number)
+        survey = self.survey
+        assert survey is not None
+        return tally.replace(sites=(len(survey.held), len(survey.executed)))
+
     def attempt(
-        self, names: Sequence[str], number: int, seed: int | None = None, as_group: bool = False
+        self,
+        names: Sequence[str],
+        number: int,
+        style: Style,
+        share: styles.Share = styles.FOR_CHOSEN_SITES,
+        seed: int | None = None,
     ) -> Tally:
         """One trial. Without `names` it differs from a held one only in having no holds."""
         seed = number if seed is None else seed
-        if self.sites is None and (failed := self._settle(seed)):
+        if failed := self._settle(seed):
             return self._count(failed, number)
         assert self.sites is not None
-        sweeping, hold = tuple(names) == EVERY_SITE, None
-        if sweeping:
-            self._sweep = self._sweep or self._sweeps(self.sites, seed)
-            hold = next(self._sweep)
-        elif sites := tuple(map(self.sites.find, names)):
-            hold = groups.for_chosen(self._image, sites, seed, self._seconds)
-            if as_group:
-                hold = groups.for_group(self._image, Group(sites), self._seconds)
-        trial = self._perturbed(self.runner.chaos.at(seed)._replace(hold=hold), self._fresh)
+        sites = tuple(map(self.sites.find, names))
+        hold = styles.hold(self._image, sites, style, share, self._seconds) if sites else None
+        return self._run(style, hold, number, seed)
+
+    def _run(self, style: Style, hold: Hold | None, number: int, seed: int) -> Tally:
+        self.style = style
+        trial = self._perturbed(self._perturbation(seed, hold), self._fresh)
+        self._visits = trial.visits
         if hold:
             self._require_soundness(trial)
-        self._visits = trial.visits
-        if (
-            sweeping
-            and self.survey
-            and self.survey.candidates.keys() >= trial.visits.executed.keys()
-        ):
+        if self.survey and self.survey.candidates.keys() >= trial.visits.executed.keys():
             self.survey.learn(trial.visits)
         tally = self._count(trial, number)
-        lead = trial.visits.suspects if hold and hold.longest else ()
-        return tally.replace(
-            leads=(lead,) if tally.failures and lead else (),
-            sites=(len(self.survey.held), len(self.survey.executed)) if self.survey else (0, 0),
-        )
+        lead = trial.visits.suspects if hold and hold.longest and tally.failures else ()
+        return tally.replace(leads=(lead,) if lead else ())
+
+    def _perturbation(self, seed: int, hold: Hold | None = None) -> Perturbation:
+        workers = self.style.workers if self.runner.chaos.varies_workers else None
+        return Perturbation(seed, workers, hold=hold)
 
     @property
     def _image(self) -> str:
@@ -93,10 +112,12 @@ class HeldLoop(TrialLoop):
         """Learns the right result, the time of a trial and the scheduler's file from trials
         without holds. Returns one of those if it did not pass.
         """
+        if self.sites:
+            return None
         calm: list[Trial] = []
         votes = Counter([self.usual.digest] if self.usual else [])
         while max(votes.values(), default=0) < 2 and len(calm) < _MOST_CALM_TRIALS:
-            calm.append(self.runner.trial(self.runner.chaos.at(seed), last=self._fresh))
+            calm.append(self.runner.trial(self._perturbation(seed), last=self._fresh))
             votes[calm[-1].digest] += 1
             if calm[-1].findings or calm[-1].skipped:
                 return calm[-1]
@@ -106,22 +127,25 @@ class HeldLoop(TrialLoop):
         self.sites = Sites(naming.read(_scheduler_file(calm[0].visits)))
         return None
 
-    def _sweeps(self, sites: Sites, seed: int) -> Iterator[Hold]:
+    def _sweeps(self, seed: int) -> Iterator[tuple[Style, Hold]]:
         """Each trial's visits are in `_visits` by the time that the next is asked for."""
+        sites = self.sites
+        assert sites is not None
         if sites.binary.is_stripped and detect.flavour_of(sites.binary.path) != "plain":
             raise CannotTest(f"Holds need the symbols of {sites.binary.path}, as it is sanitized")
         survey = self.survey = Survey(sites)
         entries = survey.entries()
-        for _ in range(_SURVEYS_OF_FUNCTIONS):
-            yield Hold(self._image, tuple(entries))
+        for style in STYLES[:_SURVEYS_OF_FUNCTIONS]:
+            yield style, Hold(self._image, tuple(entries))
             survey.choose_functions(entries, self._visits)
-        for _ in range(_SURVEYS_OF_SITES):
-            yield Hold(self._image, tuple(survey.candidates))
+        for style in STYLES[:_SURVEYS_OF_SITES]:
+            yield style, Hold(self._image, tuple(survey.candidates))
         if not survey.executed:
             raise CannotTest(f"Holds found no code of the scheduler's in {sites.binary.path}")
         for group in groups.sweeps(survey, seed):
             self.laps = group.lap
-            yield groups.for_group(self._image, group, self._seconds)
+            hold = styles.hold(self._image, group.sites, group.style, FOR_A_GROUP, self._seconds)
+            yield group.style, hold._replace(sites=group.sites + group.unseen)
 
     def _require_soundness(self, trial: Trial) -> None:
         seen = trial.visits.seen

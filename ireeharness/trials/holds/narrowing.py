@@ -6,7 +6,6 @@ counts only once fresh trials have failed far more often with it than without.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
 
 from ireeharness.results.report import Count
 from ireeharness.trials.statistics import chance_of_so_many
@@ -15,8 +14,11 @@ Choice = tuple[str, ...]
 """The sites that are held in one trial."""
 
 # Of a failed trial's sites. The guilty one was mostly among the last that were held.
-_SUSPECTS, _FIRST_SUSPECTS, _IN_PAIRS = 16, 3, 6
-_TRIES_TOGETHER = 6
+_SUSPECTS, _FIRST_SUSPECTS = 16, 3
+# Where no site does it alone, they get so many trials together to fail twice.
+_TRIES_TOGETHER, _TOGETHER_RISK = 32, 0.2
+# A site is needed if the others pass this many times as often as it takes them all to fail.
+_TO_BE_NEEDED = 3
 
 # The fresh trials for a site that has failed once, and the chance that luck gets it through them.
 _SECOND_LOOK, _SECOND_LOOK_RISK = 8, 0.02
@@ -32,15 +34,26 @@ class Narrowing:
         self._counts: dict[Choice, Count] = defaultdict(Count)
 
     def follow(self, lead: Sequence[str]) -> Choice | None:
-        """The site, or else the pair, that makes the fault come. `lead` has the latest first."""
+        """The fewest sites that make the fault come. `lead` has the latest first."""
         singles: list[Choice] = [(site,) for site in lead[:_SUSPECTS]]
         first = singles[:_FIRST_SUSPECTS]
         if found := self._first_to_stand_out([*first, *singles, *first]):
             return found
-        together = tuple(lead[:_IN_PAIRS])
-        if len(together) < 2 or not any(self._try(together) for _ in range(_TRIES_TOGETHER)):
+        return self._fewest(tuple(lead[:_SUSPECTS])) if len(lead) > 1 else None
+
+    def _fewest(self, together: Choice) -> Choice | None:
+        """Leaves out one site after another, for as long as the rest still fail."""
+        seen = Count()
+        while seen.failures < 2 and seen.trials < _TRIES_TOGETHER:
+            seen += Count(1, self._try(together))
+        if seen.failures < 2 or chance_of_so_many(seen, self._unaided()) > _TOGETHER_RISK:
             return None
-        return self._first_to_stand_out(2 * list(combinations(together, 2)))
+        for site in reversed(together):
+            rest = tuple(other for other in together if other != site)
+            tries = _TO_BE_NEEDED * seen.trials // seen.failures if rest else 0
+            if made := next((n + 1 for n in range(tries) if self._try(rest)), None):
+                together, seen = rest, seen + Count(made, 1)
+        return together
 
     def best_of(self, choices: Sequence[Choice]) -> Choice:
         """The first that always fails, or else the one that fails most."""
