@@ -8,6 +8,10 @@ NULL_STORE = [("crash: SIGSEGV | null_store < crasher", "program")]
 OVERFLOW = [("out-of-bounds: overflow < main", "program")]
 AFTER_FREE = [("use-after-free: after_free < main", "program")]
 RACE = [("race: reader | writer", "program")]
+RETIRED_JOB = (
+    "race: iree_task_slot_inspect < iree_task_slot_visit < iree_task_poll"
+    " | iree_task_slot_retire < iree_task_slot_visit < iree_task_poll"
+)
 RECURSION = [("stack-overflow: recurse", "program")]
 ASSERTION = [("crash: Assertion `task != NULL` failed in faults.c", "program")]
 LEAKS = [
@@ -52,6 +56,19 @@ EXPECTED = {
     "gcc-tsan-after-free.log": AFTER_FREE,
     "gcc-tsan-null.log": NULL_STORE,
     "gcc-tsan-race.log": RACE,
+    "gcc-tsan-races.log": [
+        ("race: iree_task_poll < early | iree_task_poll < late", "scheduler"),
+        (
+            "race: iree_task_slot_visit < iree_task_poll < early"
+            " | iree_task_slot_visit < iree_task_poll < late",
+            "scheduler",
+        ),
+        (RETIRED_JOB, "scheduler"),
+        ("race: main_dispatch_0 | main_dispatch_2", "kernel"),
+        ("race: main_dispatch_1 | main_dispatch_2", "kernel"),
+        ("race: drop < late | set_first < early", "program"),
+        ("race: drop < late | set_second < early", "program"),
+    ],
     "gcc-ubsan.log": UNDEFINED,
     "gdb-asan-coloured.log": OVERFLOW,
     "gdb-assert-wrapped.log": ASSERTION,

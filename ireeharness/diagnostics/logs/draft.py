@@ -41,6 +41,9 @@ class Draft:
     signal: str | None = None
     address: int | None = None
     thread: str | None = None
+    process: int | None = None
+    variable: str | None = None
+    """The global variable that a race is on."""
     traces: list[Trace] = field(default_factory=list)
     details: Details = field(default_factory=Details)
     interleaved: bool = False

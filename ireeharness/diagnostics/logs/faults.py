@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ireeharness.diagnostics.logs import apple, debuggers, messages, sanitizers
+from ireeharness.diagnostics.logs import apple, debuggers, messages, related, sanitizers
 from ireeharness.diagnostics.logs.draft import Draft
 from ireeharness.diagnostics.logs.lines import clipped, streams
 from ireeharness.results import Finding
@@ -56,8 +56,11 @@ def _follows(earlier: Draft, later: Draft) -> bool:
 
 def _complete_races(drafts: list[Draft]) -> Iterable[Finding]:
     """TSan often loses the earlier stack. Such a report joins a whole one with the other."""
-    findings = [draft.finding() for draft in drafts]
-    races = [(d.identities(), f) for d, f in zip(drafts, findings, strict=True) if d.kind == "race"]
-    whole = {side: finding for sides, finding in races if len(sides) == 2 for side in sides}
-    joined = {f.signature: whole.get(sides[0], f) for sides, f in races if len(sides) == 1}
-    return (joined.get(finding.signature, finding) for finding in findings)
+    findings = related.findings(drafts)
+    stacks = [draft.identities() if draft.kind == "race" else [] for draft in drafts]
+    reports = list(zip(stacks, findings, strict=True))
+    whole = {side: finding for sides, finding in reports if len(sides) == 2 for side in sides}
+    complete = {finding.signature for sides, finding in reports if len(sides) == 2}
+    for sides, finding in reports:
+        lost = len(sides) == 1 and finding.signature not in complete
+        yield whole.get(sides[0], finding) if lost else finding

@@ -43,6 +43,7 @@ _TITLE = re.compile(
     r"|(Location is .*|As if synchronized via sleep|Address 0x\w+ is located in stack .*?):?$"
 )
 _REGION = re.compile(r"0x[0-9a-f]+ is located (\d+ bytes .*?(?:region|variable '[^']*'))")
+_GLOBAL = re.compile(r"Location is global '([^']*)'")
 _THREAD_NAME = re.compile(r"[Tt]hread (T\d+) (?:'([^']+)'|\(([\w.-]+)\))")
 
 
@@ -90,6 +91,8 @@ class _Reader:
             draft.address = int(match[1], 16)
         if match := re.search(r"\bT\d+\b", words):
             draft.thread = match[0]
+        if match := re.search(r"\(pid=(\d{1,19})\)", words):
+            draft.process = int(match[1])
         if not (tool == "ThreadSanitizer" and draft.kind in ("race", "use-after-free")):
             pc = re.search(r"\bpc (0x[0-9a-f]+)", words)
             self.reports.begin_stack(
@@ -178,6 +181,8 @@ class _Reader:
         elif match := _TITLE.search(text):
             title = re.sub(r" at 0x[0-9a-f]+| \(tid=[^)]*\)", "", match[match.lastindex or 0])
             self.reports.begin_stack(draft, title[0].lower() + title[1:], False)
+            if variable := _GLOBAL.search(text):
+                draft.variable = variable[1]
             if (name := _THREAD_NAME.search(text)) and name[1] == draft.thread:
                 draft.thread = name[2] or name[3]
 
