@@ -75,6 +75,17 @@ def test_a_race_between_a_kernel_and_the_runtime_is_not_put_in_the_kernel():
     assert parse(text.replace("writer", "iree_hal_buffer_map_fill"))[0].site == "runtime"
 
 
+@pytest.mark.parametrize(("function", "expected"), [("backtrace", 0), ("malloc", 1)])
+def test_the_sentinel_taking_stacks_is_no_race(function, expected):
+    frames = (
+        f"#0 {function} <null> (libtsan.so.2+0x48613)\n"
+        "    #1 <null> <null> (libireeharness_sentinel.so+0x2433)\n"
+        "    #2 iree_task_worker_main"
+    )
+    text = log("gcc-tsan-race.log").replace("#0 reader", frames).replace("#0 writer", frames)
+    assert len(parse(text)) == expected
+
+
 def test_an_indirect_leak_counts_only_without_a_direct_one():
     text = log("gcc-asan-leak.log")
     assert len(parse(text.replace("Direct leak of 24", "Indirect leak of 24"))) == 1

@@ -27,6 +27,7 @@ _LABELS = {
     "failed to allocate": "out-of-memory",
 }
 _SIGNALS = ("SEGV", "BUS", "ILL", "FPE", "ABRT", "TRAP")
+_SENTINEL = "libireeharness_sentinel"
 
 _HEADER = re.compile(r"(?:ERROR: (\w+Sanitizer):?|WARNING: ((?:Thread|Memory)Sanitizer):) +(\S.*)")
 _SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer): (.*)")
@@ -52,11 +53,24 @@ def read(lines: list[str]) -> list[Draft]:
     for index, text in enumerate(lines):
         reader.reports.line = index
         reader.feed(text)
-    drafts = [draft for draft in reader.reports.all if draft.tool]
+    drafts = [draft for draft in reader.reports.all if draft.tool and not _in_sentinel(draft)]
     # An indirect leak is held by a direct one, unless it is part of a cycle.
     if any(draft.details.get("leak") == "direct" for draft in drafts):
         drafts = [draft for draft in drafts if draft.details.get("leak") != "indirect"]
     return drafts
+
+
+def _in_sentinel(draft: Draft) -> bool:
+    """Whether it is a race on the buffer in which our sentinel collects the threads' stacks.
+
+    TSan sees `backtrace` write there, and not the sentinel's atomics, which order those writes.
+    The frames further out are whatever the signal interrupted, so they would blame IREE.
+    """
+    calls = [trace.frames[:2] for trace in draft.faulting() if len(trace.frames) > 1]
+    return draft.kind == "race" and any(
+        (callee.function or "").endswith("backtrace") and _SENTINEL in (caller.module or "")
+        for callee, caller in calls
+    )
 
 
 class _Reader:
