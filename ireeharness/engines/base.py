@@ -36,6 +36,8 @@ class Trial:
     """Why it did not run to its end, if that is no fault."""
     timeline: list[Span] = field(default_factory=list)
     holds: list[HoldSpan] = field(default_factory=list)
+    take_timeline: Callable[[], None] = lambda: None
+    """Fills those two in, which takes too long to do for every trial. Call it before the next."""
     visits: Visits = field(default_factory=Visits)
     held_seconds: float = 0.0
     own_seconds: float = 0.0

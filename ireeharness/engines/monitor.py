@@ -121,10 +121,9 @@ class Monitor:
                 source = self._probe.source_of(finding.dispatch)
             log = finding.log or self._logs.get(finding.signature)
             trial.findings.append(finding.replace(source=source, log=log))
-        # A wrong result is noticed only later, when the child may be gone.
-        if findings or trial.visits.events:
-            trial.timeline = []
-            self.add_timeline(trial)
+        trial.take_timeline = lambda: self._add_timeline(trial)
+        if findings:
+            trial.take_timeline()
 
     def _with_size(self, finding: Finding) -> Finding:
         """An allocation that failed says how large it was only to the sentinel."""
@@ -134,7 +133,7 @@ class Monitor:
             return ending.too_large("The module", needed, limit) if needed > limit else finding
         return finding
 
-    def add_timeline(self, trial: Trial) -> None:
+    def _add_timeline(self, trial: Trial) -> None:
         """Unless the trial has one, from the time of its fault."""
         if self._probe and not trial.timeline:
             trial.timeline, clock = self._probe.timeline(), self._probe.clock()

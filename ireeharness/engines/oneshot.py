@@ -38,6 +38,6 @@ class OneShotRunner(Runner):
                 stopped = monitor.check(self._position(monitor.folder) or 0)
             self._read(monitor, trial, monitor.finish(trial, stopped))
             if last:
-                monitor.add_timeline(trial)
+                trial.take_timeline()
         for index in trial.results:
             on_call(index, trial)

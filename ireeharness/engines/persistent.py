@@ -80,7 +80,7 @@ class WorkerRunner(Runner):
         request = RunTrial(trial.perturbation._replace(hold=hold and hold._replace(sites=())))
         self._exchange(request, trial, on_call)
         if last and self._monitor:
-            self._monitor.add_timeline(trial)
+            trial.take_timeline()
             self._exchange(None, trial, on_call)
 
     def _start(self) -> Monitor:

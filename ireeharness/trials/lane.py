@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -11,6 +11,7 @@ from ireeharness.engines.base import OnCall, Trial
 from ireeharness.engines.select import choose, open_lane, pinned
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
+from ireeharness.host.child import Stop
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Lane, LaneResult, Limits
 from ireeharness.trials import judge
@@ -120,12 +121,13 @@ def run_lane(
     right: Trial | None = None,
     on_call: OnCall | None = None,
     keep_partial: bool = False,
+    known_hangs: Set[Stop] = frozenset(),
 ) -> LaneRun:
     """Runs the seeds from `seed` on, or that one again and again, from once up to `trials` times.
 
     No trial starts later than `seconds` after the compilation. `fresh` gives each a process of its
     own. `right` has the known bits, in place of a vote. Only bad input and Ctrl-C raise; with
-    `keep_partial`, Ctrl-C returns what was finished.
+    `keep_partial`, Ctrl-C returns what was finished. `known_hangs` were proven in a like lane.
     """
     run, loop, doing = LaneRun(blank_result(lane)), None, f"Running {lane.label}"
 
@@ -139,6 +141,7 @@ def run_lane(
         run.result = blank_result(pinned(workload, lane, engine))
         with open_lane(workload, lane, limits, engine) as runner, activity(doing) as update:
             run.setting = runner.setting
+            run.setting.pace.hangs |= known_hangs
             loop = (HeldLoop if lane.holds else TrialLoop)(
                 runner, fresh=fresh, right=right, on_call=follow if trials == 1 else None
             )

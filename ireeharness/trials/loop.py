@@ -134,6 +134,8 @@ class TrialLoop:
             tally = self._vote(trial, odd, number)
         if bool(faults) not in self._shown and (faults or trial is self.usual or not self._voting):
             self._shown.add(bool(faults))
+            if faults:
+                trial.take_timeline()
             example = summarize(self.runner, replace(trial, findings=faults))
             example.notes += [] if faults else self.excuses
             tally = tally.replace(example=example)

@@ -14,8 +14,10 @@ from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.loop import TrialLoop
 from ireeharness.trials.tally import Tally
 
-# Until one of them finds something. Unaided trials are the quickest, and find the least.
-_WEIGHTS: dict[Mode, float] = {"chaos": 2, "unaided": 1, "holds": 2}
+# Until one of them finds something. Unaided trials are the quickest, and find the least. Whoever
+# asks for a number of trials expects them to be quick, and held ones are not.
+_WEIGHTS: dict[Mode, float] = {"chaos": 2, "unaided": 1, "holds": 6}
+_WEIGHTS_BY_COUNT: dict[Mode, float] = _WEIGHTS | {"holds": 2}
 # For the mode with the most failures in a second.
 _REWARD = 16
 
@@ -131,7 +133,8 @@ class Mix:
         def used(mode: Mode) -> float:
             share = shares[mode]
             of_trials = share.tally.trials / self._trials if by_count and self._trials else 0.0
-            weight = _WEIGHTS[mode] * (_REWARD if mode == best else 1)
+            weight = (_WEIGHTS_BY_COUNT if by_count else _WEIGHTS)[mode]
+            weight *= _REWARD if mode == best else 1
             return max(share.seconds / seconds if seconds else 0.0, of_trials) / weight
 
         return min(shares, key=used)

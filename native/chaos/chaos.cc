@@ -15,7 +15,7 @@ void Follow(const char* text) {
   Recipe& recipe = g_recipe;
   for (auto* field :
        {&recipe.seed, &recipe.affinity, &recipe.order, &recipe.line_up, &recipe.starve,
-        &recipe.futex, &recipe.preempt, &recipe.poison, &recipe.poison_slabs}) {
+        &recipe.preempt, &recipe.poison, &recipe.poison_slabs}) {
     char* rest = nullptr;
     *field = std::strtoull(text, &rest, 10);
     text = rest;

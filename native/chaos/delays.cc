@@ -44,20 +44,9 @@ std::atomic<uint64_t> g_ranks;
 std::atomic<uint64_t> g_points;     // the places at which a thread could have been starved so far
 std::atomic<uint64_t> g_starve_at;  // which of them is the first that may be used
 std::atomic<bool> g_starved;
-Allowance g_futex_allowance;
 Allowance g_preempt_allowance;
 
 bool OneIn(uint64_t so_many) { return so_many != 0 && Random() % so_many == 0; }
-
-void Delay(Allowance& allowance) {
-  if (!allowance.Available()) return;
-  const Nanoseconds began = Now();
-  const Nanoseconds duration = Between(kShortestDelay, kLongestDelay, Random());
-  if (duration >= kShortestSleep) Sleep(duration);
-  while (Now() < began + duration) {
-  }
-  allowance.Spend(Now() - began);
-}
 
 // False for a thread that is to be left alone.
 bool Join() {
@@ -120,7 +109,6 @@ void BeginDelays() {
   g_starve_at = (Mix(g_recipe.seed, ~0ULL) % 256) * g_points.exchange(0) / 256;
   g_starved = false;
   g_ranks = 0;
-  g_futex_allowance.Refill();
   g_preempt_allowance.Refill();
 }
 
@@ -137,13 +125,11 @@ void BeforeWait() {
   if (!Join()) return;
   Disarm();
   Starve();
-  if (OneIn(g_recipe.futex)) Delay(g_futex_allowance);
 }
 
 void AroundWake() {
   if (!Join()) return;
   Starve();
-  if (OneIn(g_recipe.futex)) Delay(g_futex_allowance);
   Arm();
 }
 
@@ -153,6 +139,14 @@ void BeforeWorkgroup() {
   Arm();
 }
 
-void OnPreempted() { Delay(g_preempt_allowance); }
+void OnPreempted() {
+  if (!g_preempt_allowance.Available()) return;
+  const Nanoseconds began = Now();
+  const Nanoseconds duration = Between(kShortestDelay, kLongestDelay, Random());
+  if (duration >= kShortestSleep) Sleep(duration);
+  while (Now() < began + duration) {
+  }
+  g_preempt_allowance.Spend(Now() - began);
+}
 
 }  // namespace ireeharness::chaos

@@ -1,4 +1,5 @@
-// Holds threads up: at futexes, at workgroups, and wherever a timer catches them.
+// Starves a thread at a futex or a workgroup, and stops it wherever a timer catches it. Unlike
+// native/holds, that reaches into the kernels.
 //
 // Only the runtime's workers, and the thread that began the trial, are ever touched. The other
 // threads of a user's program might take an interrupted sleep amiss.

@@ -29,7 +29,6 @@ struct Recipe {
   std::atomic<uint64_t> order;
   std::atomic<uint64_t> line_up;  // at one kernel in so many
   std::atomic<uint64_t> starve;   // the thread that was the nth to turn up
-  std::atomic<uint64_t> futex;    // at one wait or wake in so many
   std::atomic<uint64_t> preempt;  // after one wake-up or workgroup in so many
   std::atomic<uint64_t> poison;   // the byte
   std::atomic<uint64_t> poison_slabs;

@@ -68,19 +68,19 @@ def test_old_shards_merge_with_a_new_one(cli, tmp_path):
 
 def test_a_new_lane_field_changes_only_the_campaigns_that_use_it():
     class Later(api.Lane, frozen=True, kw_only=True):
-        holds: tuple[str, ...] = ()
+        later: tuple[str, ...] = ()
 
     workload = api.load(RELEASE / "counter.toml")
-    lanes = api.Lane(), Later(), Later(holds=("somewhere",))
+    lanes = api.Lane(), Later(), Later(later=("somewhere",))
     ids = [campaign.identify(workload, lane, 0) for lane in lanes]
     assert ids[0] == ids[1] != ids[2]
 
 
 def test_a_seed_stands_for_the_same_perturbation_which_can_be_stored():
     one = Chaos("threaded", (), True, True, 8).at(9)
-    assert one.environment["IREEHARNESS_CHAOS"] == "9 1 2 1 2 16 0 0 1"
+    assert one.environment["IREEHARNESS_CHAOS"] == "9 1 2 1 2 0 0 1"
     assert str(one) == (
         "4 workers, spread over the CPUs, shuffled workgroups, lined up, one thread starved, "
-        "futexes delayed, tensors poisoned"
+        "tensors poisoned"
     )
     assert msgspec.json.decode(msgspec.json.encode(one), type=Perturbation) == one

@@ -56,11 +56,9 @@ def test_an_empty_recipe_does_nothing(subject):
 
 
 @linux
-def test_threads_are_starved_delayed_and_preempted(subject):
+def test_threads_are_starved_and_preempted(subject):
     assert subject(starve=1)[:2] == (1, 0)
     assert subject(starve=2).sleeps == 0
-    delayed = subject(futex=2)
-    assert (delayed.sleeps > 0, delayed.interruptions) == (True, 0)
     preempted = subject(preempt=2)
     assert preempted.sleeps == preempted.interruptions > 0
 
@@ -78,7 +76,7 @@ def test_the_heap_is_poisoned(subject):
 
 @linux
 def test_the_other_threads_of_a_users_program_are_left_alone(subject):
-    seen = subject("audio", affinity=recipe.ONE_CPU, starve=1, futex=2, preempt=2)
+    seen = subject("audio", affinity=recipe.ONE_CPU, starve=1, preempt=2)
     assert seen[:3] == (0, 0, cores())
 
 

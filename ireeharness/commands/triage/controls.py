@@ -13,6 +13,7 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Lane, Status
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
 from ireeharness.trials import judge
+from ireeharness.trials.holds.styles import STYLES
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import trials_to_tell
 from ireeharness.workload import Workload
@@ -78,7 +79,9 @@ class Controls:
         """How many clean trials show that a lane is free of the symptom."""
         if self.symptom.finding.step in (COMPILE, BEFORE_RUNNING):
             return 1  # that is no matter of chance
-        return trials_to_tell(*self._sightings, risk)
+        # A hold's rate is that of its best style, which takes some trials to find.
+        least = 2 * len(STYLES) if self.symptom.lane.holds else 1
+        return max(least, trials_to_tell(*self._sightings, risk))
 
     @cached_property
     def _sightings(self) -> tuple[int, int]:
@@ -195,8 +198,8 @@ class Controls:
         measured: bool = True,
     ) -> LaneRun:
         measure, finding = self.symptom.measure, self.symptom.finding
-        timeout = None
-        if finding.kind == "hang" and self._healthy_seconds is not None:
+        timeout, setting = None, self.symptom.run.setting
+        if finding.kind == "hang" and self._healthy_seconds is not None and not lane.holds:
             expected = self._healthy_seconds * _TIMEOUT_SLOWDOWN * slowdown(lane)
             timeout = max(_LEAST_TIMEOUT, expected)
         run = self._study.run(
@@ -209,6 +212,7 @@ class Controls:
             timeout=timeout,
             fresh=finding.needs_fresh_process,
             seed=seed,
+            known_hangs=setting.pace.hangs if setting and lane.holds else frozenset(),
         )
         run.result.label = name
         if measure and measured:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, NotYetRun
+from ireeharness.diagnostics.accesses import sides
 from ireeharness.results import Finding, Kind, Layer
 
 
@@ -18,7 +19,7 @@ class Rule:
     holds: Callable[[Facts], bool | Finding | None]
     """A finding in place of `True` is the cause, of which the symptom is only an effect."""
     because: str
-    """`{function}` stands for the function that the fault is in."""
+    """`{function}` stands for the function that the fault is in, and `{sides}` for two accesses."""
     kind: Kind | None = None
 
 
@@ -118,6 +119,12 @@ RULES = (
         "input",
         lambda f: f.is_a("memory-limit"),
         "The program needs more memory than it can have here.",
+    ),
+    Rule(
+        "scheduler",
+        lambda f: _reported_in_scheduler(f) and bool(sides(f.symptom)),
+        "A sanitizer in the runtime reports a conflict between {sides}. It cannot tell which side "
+        "is at fault.",
     ),
     Rule(
         "scheduler",

@@ -11,6 +11,7 @@ from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rules import Decision, decide
+from ireeharness.diagnostics.accesses import sides
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
@@ -116,7 +117,8 @@ def _decided(decision: Decision) -> Verdict:
     rule, cause = decision.rule, decision.cause
     frames = [frame for stack in cause.stacks[:2] for frame in significant(stack.frames)]
     named = (frame.function for frame in frames if site_of([frame]) == cause.site)
-    summary = rule.because.format(function=next(named, None) or "a function without a name")
+    function = next(named, None) or "a function without a name"
+    summary = rule.because.format(function=function, sides=" and ".join(sides(cause)))
     return _verdict(cause.replace(kind=rule.kind or cause.kind), rule.layer, summary)
 
 

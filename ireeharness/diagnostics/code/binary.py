@@ -18,6 +18,9 @@ _MACHINES: dict[str, Machine] = {"EM_X86_64": "x86-64", "EM_AARCH64": "arm64"}
 # How every linker in use begins .eh_frame_hdr: version 1, and a table of 32-bit offsets.
 _UNWIND_INDEX = b"\x01\x1b\x03\x3b"
 _SIZE_IN_UNWIND_ENTRY = 12
+# In bytes. A procedure linkage table of another layout is left without names.
+_STUB, _STUBS_HEADER = 16, {"x86-64": 16, "arm64": 32}
+_JUMP_SLOT = {"x86-64": 7, "arm64": 1026}
 
 
 class Function(NamedTuple):
@@ -38,14 +41,19 @@ class Binary:
     data: bytes
     segments: tuple[tuple[int, int], ...]
     """The address and the file offset of each, by address."""
+    imports: dict[int, str]
+    """The functions of other files, by the address of the stub through which each is called."""
 
     @property
     def is_stripped(self) -> bool:
         """Exported functions keep their names in any case."""
         return sum(bool(function.name) for function in self.functions) < len(self.functions) / 2
 
+    def file_offset(self, address: int) -> int:
+        return _file_offset(self.segments, address)
+
     def code(self, function: Function) -> bytes:
-        start = _file_offset(self.segments, function.address)
+        start = self.file_offset(function.address)
         return self.data[start : start + function.size]
 
     def function_at(self, address: int) -> Function | None:
@@ -88,6 +96,7 @@ def _read(path: Path, machine: Machine, _changed: int) -> Binary:
             for index in elf.iter_segments("PT_GNU_EH_FRAME")
             for function in _unwound(index.data(), index["p_vaddr"], data, segments)
         }
+        imports = _imports(elf, machine)
     for table in tables[:1]:
         for symbol in table.functions[table.functions["size"] > 0]:
             name = table.name_at(int(symbol["name"])).decode(errors="replace")
@@ -95,7 +104,24 @@ def _read(path: Path, machine: Machine, _changed: int) -> Binary:
                 int(symbol["value"]), int(symbol["size"]), name
             )
     ordered = tuple(functions[address] for address in sorted(functions))
-    return Binary(path, machine, segments[0][0], ordered, data, segments)
+    return Binary(path, machine, segments[0][0], ordered, data, segments, imports)
+
+
+def _imports(elf: Any, machine: Machine) -> dict[int, str]:
+    """The stubs are in the order of their relocations."""
+    relocations = elf.get_section_by_name(".rela.plt")
+    stubs = elf.get_section_by_name(".plt.sec") or elf.get_section_by_name(".plt")
+    if not (relocations and stubs):
+        return {}
+    symbols = elf.get_section(relocations["sh_link"])
+    jumps = [r for r in relocations.iter_relocations() if r["r_info_type"] == _JUMP_SLOT[machine]]
+    first = stubs["sh_addr"] + (0 if stubs.name == ".plt.sec" else _STUBS_HEADER[machine])
+    if first + _STUB * relocations.num_relocations() != stubs["sh_addr"] + stubs["sh_size"]:
+        return {}
+    return {
+        first + _STUB * index: symbols.get_symbol(jump["r_info_sym"]).name
+        for index, jump in enumerate(jumps)
+    }
 
 
 def _unwound(

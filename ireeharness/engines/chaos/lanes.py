@@ -42,8 +42,8 @@ def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
     if not chaos.poisons_tensors:
         notes.append("Chaos did not poison new tensors in this lane.")
     if sys.platform != "linux":
-        lacking += ["affinity", "futex", "preempt", *([] if hooked else ["starve", "poison"])]
-        notes.append("Affinity, futex delays, preemption and a poisoned heap need Linux.")
+        lacking += ["affinity", "preempt", *([] if hooked else ["starve", "poison"])]
+        notes.append("Affinity, preemption and a poisoned heap need Linux.")
     return chaos._replace(scope="threaded" if threaded else "serial", lacking=(*lacking,)), notes
 
 

@@ -46,7 +46,6 @@ class Perturbation(NamedTuple):
             _ORDERS.get(recipe.order),
             recipe.line_up and "lined up",
             recipe.starve and "one thread starved",
-            recipe.futex and "futexes delayed",
             recipe.preempt and "preempted",
             recipe.poison and f"memory poisoned ({recipe.poison:#x})",
             self.poisons_tensors and "tensors poisoned",

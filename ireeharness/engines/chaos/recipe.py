@@ -1,7 +1,7 @@
 """The kinds of chaos that a seed stands for. Workers import this, so it imports little.
 
 Each trial has only some of the kinds, since one can hide what another would show: two workers on
-one CPU never collide, and a delayed wake closes the window that a delayed wait has opened.
+one CPU never collide, and a starved one meets nobody.
 """
 
 import hashlib
@@ -31,7 +31,6 @@ class Recipe(NamedTuple):
     order: int = 0
     line_up: int = 0
     starve: int = 0
-    futex: int = 0
     preempt: int = 0
     poison: int = 0
     poison_slabs: int = 0
@@ -54,13 +53,11 @@ def recipe(seed: int, scope: Scope, poison_slabs: bool = False) -> Recipe:
     if scope == "serial":
         return calm
     line_up = dice.roll((0, 0, 0, 1, 1, 1, 1, 1, 1, 8))
-    return calm._replace(
-        line_up=line_up,
-        affinity=SPREAD if line_up else dice.roll((0, SPREAD, ONE_CPU, SCATTERED)),
-        starve=dice.roll((0,) * 9 + (1, 2, 3)),
-        futex=dice.roll((0, 0, 0, 0, 2, 16)),
-        preempt=dice.roll((0, 0, 0, 0, 2, 16)),
-    )
+    affinity = SPREAD if line_up else dice.roll((0, SPREAD, ONE_CPU, SCATTERED))
+    starve = dice.roll((0,) * 9 + (1, 2, 3))
+    dice.roll((0,))  # unused, so that the numbers in stored journals keep their meaning
+    preempt = dice.roll((0, 0, 0, 0, 2, 16))
+    return calm._replace(line_up=line_up, affinity=affinity, starve=starve, preempt=preempt)
 
 
 def device(number: int) -> Device:

@@ -1,5 +1,6 @@
 """The worker's session on our extension. Only the worker, never the harness, makes one."""
 
+import functools
 import importlib.util
 import re
 from collections.abc import Sequence
@@ -27,6 +28,15 @@ def load_extension(path: str) -> Any:
     return module
 
 
+@functools.cache
+def _configured(setup: "Setup") -> Any:
+    """A process can do this only once, however often it opens the device."""
+    extension = load_extension(setup.runtime)
+    parameters = [f"--parameters={scope}={path}" for scope, path in setup.parameters]
+    extension.configure([*parameters, *setup.flags], setup.modules)
+    return extension
+
+
 class Session:
     """Inputs are copied once, straight into IREE's memory, since a program may write to them.
 
@@ -34,10 +44,8 @@ class Session:
     """
 
     def __init__(self, setup: "Setup") -> None:
-        extension = load_extension(setup.runtime)
+        extension = _configured(setup)
         self._handle: type[_embedded.Handle] = extension.Handle
-        parameters = [f"--parameters={scope}={path}" for scope, path in setup.parameters]
-        extension.configure([*parameters, *setup.flags], setup.modules)
         self._load_error: Exception | None = None
         try:
             self._session: _embedded.Session = extension.Session(setup.device)

@@ -10,6 +10,8 @@ from ireeharness.engines.holds.hold import Site
 from ireeharness.errors import UsageError
 
 _SPELLING = re.compile(r"(?P<name>[^\s,]+?)(?:\+(?P<offset>0[xX][0-9a-fA-F]{1,16}|[0-9]{1,18}))?")
+# A sanitizer's call before each access adds nothing to the access itself.
+_CHECK = re.compile(r"__asan_|__tsan_(?!atomic)")
 _TRAPS = ("int3", "brk")
 _OTHER_BINARY = (
     "A site belongs to one build of the runtime. Give the --runtime, --iree and --engine that it "
@@ -44,7 +46,8 @@ class Sites:
         return {
             site: instruction
             for site, instruction in self._all(function).items()
-            if instruction.shared or instruction.calls
+            if instruction.shared
+            or (instruction.calls and not _CHECK.match(self.callee(instruction) or ""))
         }
 
     def find(self, spelled: str) -> Site:
@@ -67,8 +70,10 @@ class Sites:
         target = (
             re.fullmatch(r"\w+ #?(0x[0-9a-f]+)", instruction.text) if instruction.calls else None
         )
-        function = self.binary.function_at(int(target[1], 16)) if target else None
-        return function.name if function else None
+        if target is None:
+            return None
+        function = self.binary.function_at(address := int(target[1], 16))
+        return self.binary.imports.get(address) or (function.name if function else None)
 
     def _all(self, function: Function) -> dict[Site, Instruction]:
         sites, instructions = {}, decode(self.binary, function)

@@ -44,11 +44,11 @@ def sweeps(survey: Survey, seed: int) -> Iterator[Group]:
             )
 
     for lap in itertools.count():
-        likely = survey.likely
-        yield from apart(likely, lap)
-        yield from apart(survey.executed - likely, lap)
-        # A site that ran only while another was held gets a second chance too.
-        yield from apart(likely | (survey.executed - survey.held), lap)
+        likely, atomic = survey.likely, set(filter(survey.is_atomic, survey.executed))
+        # A hold may need the right style, so the likeliest sites get several turns.
+        for sites in (atomic, likely, atomic, survey.executed - likely, atomic):
+            yield from apart(sites, lap)
+        yield from apart(survey.executed - survey.held, lap)  # they ran while others were held
         sharing = [some for sites in survey.sharing for some in cut(sites, _SHARING_GROUP)]
         for some in dice.sample(sharing, len(sharing)):
             yield Group(some, next(for_several), lap)

@@ -65,7 +65,9 @@ class Survey:
         users: dict[int, set[Site]] = defaultdict(set)
         threads: dict[int, set[int]] = defaultdict(set)
         for site, accesses in visits.executed.items():
-            for access in accesses if self.candidates[site].shared else ():
+            # What runs only once mostly fills an object in, before another thread knows of it.
+            repeats = len(accesses) > 1 or self.candidates[site].atomic
+            for access in accesses if self.candidates[site].shared and repeats else ():
                 users[access.address // _WORD].add(site)
                 threads[access.address // _WORD].add(access.thread)
         self._sharing |= {
