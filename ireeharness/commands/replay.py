@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ireeharness.commands.bundle import archive
 from ireeharness.commands.bundle.contents import Contents
 from ireeharness.commands.bundle.manifest import Manifest
+from ireeharness.engines.holds.sites import SiteMismatch
 from ireeharness.errors import UsageError
 from ireeharness.host import cache
 from ireeharness.host.machine import usable_memory
 from ireeharness.results import Lane, LaneResult, Limits, Report
+from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.report import Replayed
 from ireeharness.results.wording import printable
+from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.statistics import trials_to_tell
 from ireeharness.trials.tracker import look_for
@@ -62,22 +66,12 @@ def replay(
         try:
             workload = contents.workload(parameters)
             notes = _weights(manifest, workload) + _differences(manifest, lane)
-            expected = manifest.finding
-            result = look_for(
-                expected.kind if expected else None,
-                workload,
-                lane,
-                _limits(manifest, limits or Limits()),
-                seed=manifest.seed,
-                trials=trials or _trials(manifest),
-                seconds=math.inf if trials else _SECONDS,
-                fail_fast=True,
-                fresh=bool(expected and expected.needs_fresh_process),
-            ).result
+            result = _run(manifest, workload, lane, limits or Limits(), trials, notes)
         except UsageError as error:  # it may quote the bundle
             cause, next_step = (printable(t.replace(f"{folder}/", "")) for t in error.args)
             raise UsageError(cause, next_step) from error
     result.findings = [finding.with_source_paths(f"{folder}/", "") for finding in result.findings]
+    expected = manifest.finding
     same = [
         f for f in result.findings if expected and across_releases(f) == across_releases(expected)
     ]
@@ -88,6 +82,41 @@ def replay(
         notes=[*notes, *_tell(manifest, result, bool(same))],
         replay=Replayed(reproduced=bool(same), expected=expected.signature if expected else None),
     )
+
+
+def _run(
+    manifest: Manifest,
+    workload: Workload,
+    lane: Lane,
+    limits: Limits,
+    trials: int | None,
+    notes: list[str],
+) -> LaneResult:
+    """A site belongs to one build. In any other, only a sweep can show that the fault is gone."""
+    expected = manifest.finding
+
+    def look(lane: Lane, usual_trials: int) -> LaneResult:
+        return look_for(
+            expected.kind if expected else None,
+            workload,
+            lane,
+            _limits(manifest, limits),
+            seed=manifest.seed,
+            trials=trials or usual_trials,
+            seconds=math.inf if trials else _SECONDS,
+            fail_fast=True,
+            fresh=bool(expected and expected.needs_fresh_process),
+        ).result
+
+    if lane.holds in ((), EVERY_SITE):
+        return look(lane, _trials(manifest))
+    is_senders = lane == manifest.settings.lane() and not manifest.own_runtime
+    with suppress(SiteMismatch):
+        result = look(lane, max(TRIALS_FOR_EVERY_STYLE, _trials(manifest)))
+        if result.status != "pass" or is_senders:
+            return result
+    notes.append("The bundle's hold shows nothing in this build, so every site was held in turn.")
+    return look(lane.replace(holds=EVERY_SITE), _UNMEASURED_TRIALS)
 
 
 def _limits(manifest: Manifest, own: Limits) -> Limits:

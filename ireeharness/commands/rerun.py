@@ -38,7 +38,7 @@ def rerun(
         words = ["triage", file]
     elif lane.holds:
         words = ["stress", file, "--fail-fast", f"--hold={','.join(lane.holds)}"]
-    elif always_fails and not lane.chaos:
+    elif always_fails and not lane.checks_contract:
         words = ["run", file]
     else:
         words = ["stress", file, "--fail-fast", f"--seed={seed}"]

@@ -35,7 +35,7 @@ class Case:
         lane = result.lane.replace(engine=engine)
         if report.stress and report.stress.modes:
             lane = lane_that_showed(finding, lane)
-        if window := report.window:
+        if (window := report.window) and lane.hal_driver == "local-task":
             lane = lane.replace(chaos=False, holds=tuple(window.site.split(",")))
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")

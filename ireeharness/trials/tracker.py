@@ -8,6 +8,7 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Finding, Kind, Lane, LaneResult, Limits, Status
 from ireeharness.results.signature import merge
 from ireeharness.trials import memory
+from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.sameness import Mark, Marker, across_cuts, across_releases
 from ireeharness.trials.statistics import trials_to_tell
@@ -88,7 +89,8 @@ class FailureTracker:
 
         With `like`, any failure of that one's kind and site will do.
         """
-        trials = max(3, trials_to_tell(self._failures, self._trials, _RISK))
+        least = TRIALS_FOR_EVERY_STYLE if lane.holds else 3
+        trials = max(least, trials_to_tell(self._failures, self._trials, _RISK))
         try:
             seen = self._run(workload, lane, trials, _TRIAL_SECONDS)
         except (CannotTest, UsageError):

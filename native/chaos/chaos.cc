@@ -13,9 +13,8 @@ namespace {
 
 void Follow(const char* text) {
   Recipe& recipe = g_recipe;
-  for (auto* field :
-       {&recipe.seed, &recipe.affinity, &recipe.order, &recipe.line_up, &recipe.starve,
-        &recipe.preempt, &recipe.poison, &recipe.poison_slabs}) {
+  for (auto* field : {&recipe.seed, &recipe.affinity, &recipe.order, &recipe.line_up,
+                      &recipe.starve, &recipe.preempt, &recipe.poison, &recipe.poison_slabs}) {
     char* rest = nullptr;
     *field = std::strtoull(text, &rest, 10);
     text = rest;

@@ -38,7 +38,7 @@ struct Site {
   uintptr_t address, next;  // `next` is 0 if nothing may be planted there
   Opcode original, next_original;
   bool armed, stepping;
-  uint64_t skips;   // the passes that are let through before the next hold
+  uint64_t skips;  // the passes that are let through before the next hold
   // On the free clock: when the planter arms it, and until when only a second thread is held here.
   Nanoseconds due, rested;
 };

@@ -41,11 +41,9 @@ std::string_view PathOf(const dl_phdr_info& file, Path& path) {
 // Until `visit` returns true.
 template <typename Visit>
 void ForEachFile(Visit visit) {
-  dl_iterate_phdr(
-      [](dl_phdr_info* file, size_t, void* own) -> int {
-        return (*static_cast<Visit*>(own))(*file);
-      },
-      &visit);
+  dl_iterate_phdr([](dl_phdr_info* file, size_t,
+                     void* own) -> int { return (*static_cast<Visit*>(own))(*file); },
+                  &visit);
 }
 
 }  // namespace

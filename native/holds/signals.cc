@@ -37,7 +37,8 @@ void OnSignal(int signal, siginfo_t* info, void* context) {
 
 template <auto kFunction>
 int Mask(const char* name, int how, const sigset_t* signals, sigset_t* before) {
-  if (signals == nullptr || g_outcome == nullptr) return Next<kFunction>(name)(how, signals, before);
+  if (signals == nullptr || g_outcome == nullptr)
+    return Next<kFunction>(name)(how, signals, before);
   sigset_t others = *signals;
   sigdelset(&others, SIGTRAP);
   return Next<kFunction>(name)(how, &others, before);

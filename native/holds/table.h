@@ -38,7 +38,7 @@ struct Request {
   Nanoseconds budget;             // once holds have taken this long, they become rare
   uint64_t rest;                  // after a hold, its site is left alone for so many 1024ths of it
   uint64_t together;              // how many threads may be held at once
-  uint64_t skips;  // a hold may fall on any of a site's next 2^skips passes
+  uint64_t skips;                 // a hold may fall on any of a site's next 2^skips passes
   std::array<char, kPathBytes> image;
 };
 

@@ -42,9 +42,11 @@ def branches_after_atomics(stock, function):
 
 def plant(stock, copy, function, branch, jumps, **_):
     """`branch` is an offset into the function. On arm64, `jumps` can only be `never`."""
-    assert branch in branches_after_atomics(stock, function), "this is another binary"
     sites = Sites(naming.read(stock))
     site = sites.find(f"{function}+{branch}")
+    code = decode(sites.binary, sites.binary.function_at(site.address))
+    (changed,) = (instruction for instruction in code if instruction.address == site.address)
+    assert _CONDITIONAL.match(changed.text), "this is another binary"
     if sites.binary.machine == "arm64":
         patch = {"never": _ARM64_NOP}[jumps]
     else:

@@ -64,6 +64,8 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
 
         result, seen = trying.try_files(replace(case, workload=packed, lane=lane))
         finding = seen or case.finding
+        earlier = case.report and _scrubbed(case.report, scrubber)
+        window = earlier.window if earlier and lane.holds else None
         manifest = Manifest(
             version=VERSION,
             workload=scrubber.text(workload.name),
@@ -76,13 +78,13 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
             launcher=bool(lane.launcher),
             missing_weights=missing,
             versions=_versions(case),
+            window=window.replace(command=None) if window else msgspec.UNSET,
         )
         plan = spell_steps(packed, file, manifest, folder, result.findings)
         waited = case.limits.timeout or trying.hang_seconds(finding, result)
         (root / SCRIPT).write_text(script.render(plan, manifest, waited), encoding="utf-8")
         manifest.stock_tools = trying.try_script(root, manifest, waited + result.seconds)
 
-        earlier = case.report and _scrubbed(case.report, scrubber)
         if earlier:
             (root / "report.json").write_text(json.render(earlier), encoding="utf-8")
         text = issue.render(manifest, plan, root / file.program, earlier, output.name)

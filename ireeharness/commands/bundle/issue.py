@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
+from ireeharness.commands.bundle.script import harness_command
 from ireeharness.commands.bundle.steps import Steps
 from ireeharness.reports.markdown import code, facts, folded_stacks, table, text
 from ireeharness.results import Finding, Report, wording
@@ -31,6 +32,7 @@ def render(
         f"# {text(_title(manifest))}",
         "### What happened?",
         *_happened(manifest, earlier),
+        *_window(manifest),
         "### Steps to reproduce your issue",
         *_steps(manifest, plan, program, name),
         "### What component(s) does this issue relate to?",
@@ -73,6 +75,21 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
         yield f"**{wording.headline(earlier)}.** {text(earlier.verdict.summary)}"
         if earlier.verdict.workaround:
             yield f"Workaround: {text(earlier.verdict.workaround)}"
+
+
+def _window(manifest: Manifest) -> Iterator[str]:
+    if not (window := manifest.window):
+        return
+    yield "It fails when a thread is delayed before the marked instruction:"
+    yield code("\n".join(window.instructions))
+    yield facts(wording.window_facts(window))
+    own = " Add `--runtime` with that binary." if manifest.own_runtime else ""
+    yield f"In the unpacked bundle, this repeats the delay.{own}"
+    yield code(harness_command(manifest))
+    yield (
+        "Without ireeharness, put a sleep of a few milliseconds at that place in the source, to be "
+        "taken at random. In another build, `ireeharness replay` looks for the place again."
+    )
 
 
 def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterator[str]:

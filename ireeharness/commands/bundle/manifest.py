@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.results import Finding, Lane, Limits, Sanitizer
+from ireeharness.results.report import Window
 from ireeharness.results.wording import printable
 
 VERSION = 1
@@ -23,10 +24,11 @@ _Word = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,63}\Z")]
 _Driver = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9-]{0,31}(://[0-9]{0,4})?\Z")]
 _Version = Annotated[str, Meta(pattern=r"\A[0-9][0-9a-z.+]{0,63}\Z")]
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
+_Site = Annotated[str, Meta(pattern=r"\A[^\s,/]{1,1024}\Z")]
 
 
 class _Strict(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A key that the first release lacks is left unset where it can be, or that would refuse it."""
 
 
 class Settings(_Strict):
@@ -42,6 +44,8 @@ class Settings(_Strict):
     target: _Word | None = None
     probe: bool = True
     chaos: bool = False
+    holds: Annotated[tuple[_Site, ...], Meta(max_length=4096)] | UnsetType = UNSET
+    contract: bool | UnsetType = UNSET
     timeout: Annotated[float, Meta(gt=0, le=1e7)] | None = None
     memory: _Count | None = None
 
@@ -53,12 +57,14 @@ class Settings(_Strict):
             iree=releases.get(lane.iree).version,
             driver=lane.driver.partition(":")[0],  # a device's full address is this machine's
             engine="tool" if lane.engine == TOOL.name else None,  # any other is chosen again
+            holds=lane.holds or UNSET,
+            contract=(lane.contract and not (lane.chaos or lane.holds)) or UNSET,
             timeout=limits.timeout,
             memory=limits.memory,
         )
 
     def lane(self) -> Lane:
-        fields = msgspec.structs.asdict(self)
+        fields = {k: v for k, v in msgspec.structs.asdict(self).items() if v is not UNSET}
         return Lane(**{name: fields[name] for name in fields if name not in ("timeout", "memory")})
 
 
@@ -88,6 +94,7 @@ class Manifest(_Strict):
     """With `own_runtime`, what the sender used that a bundle cannot carry."""
     missing_weights: list[Weights] = []
     versions: dict[str, str] = {}
+    window: Window | UnsetType = UNSET
 
 
 class _Header(msgspec.Struct):

@@ -76,7 +76,17 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     text += '\necho "Stock IREE tools did not show the failure."\n'
     if not needs_harness(plan, manifest):
         return text
-    settings = manifest.settings
+    return text + (
+        '[ -z "$STOCK_ONLY" ] || exit 0\n'
+        "# It was found with checks that they do not have.\n"
+        'need ireeharness "Install it to see this failure."\n'
+        f"{harness_command(manifest)}\n"
+    )
+
+
+def harness_command(manifest: Manifest) -> str:
+    """Shows the failure with ireeharness, in the unpacked bundle."""
+    settings, kind = manifest.settings, manifest.finding.kind if manifest.finding else None
     limits = Limits(timeout=settings.timeout, memory=settings.memory)
     always = 0 < manifest.failures == manifest.trials
     command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed, kind)
@@ -84,19 +94,15 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
         command += " " + shlex.quote(
             stock.parameters_flag(weights.scope, Path("parameters", weights.name))
         )
-    return text + (
-        '[ -z "$STOCK_ONLY" ] || exit 0\n'
-        "# It was found with checks that they do not have.\n"
-        'need ireeharness "Install it to see this failure."\n'
-        f"{command}\n"
-    )
+    return command
 
 
 def needs_harness(plan: Steps, manifest: Manifest) -> bool:
     finding, settings = manifest.finding, manifest.settings
     if finding is None or finding.in_compiler:
         return False
-    checked = settings.sanitizer != "plain" or settings.chaos or finding.kind not in _KINDS_SEEN
+    helped = settings.sanitizer != "plain" or settings.chaos or settings.holds
+    checked = helped or finding.kind not in _KINDS_SEEN
     return bool(plan.obstacle or checked or finding.details.get("tool") == "probe")
 
 

@@ -24,10 +24,10 @@ from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.trials import seeds as seed_sets
-from ireeharness.trials.holds.hunt import Hunt
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.mix import lane_for, lane_that_showed
+from ireeharness.trials.pinning.hunt import Hunt
 from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
 

@@ -11,10 +11,10 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Lane
 from ireeharness.results.report import Coverage, Mode
-from ireeharness.trials.holds.hunt import Hunt, Pinned
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.mix import Mix, lane_for, lane_that_showed
+from ireeharness.trials.pinning.hunt import Hunt, Pinned
 from ireeharness.units import count
 
 NAMES: dict[Mode, str] = {

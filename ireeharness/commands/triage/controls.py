@@ -13,7 +13,7 @@ from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Lane, Status
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
 from ireeharness.trials import judge
-from ireeharness.trials.holds.styles import STYLES
+from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import trials_to_tell
 from ireeharness.workload import Workload
@@ -79,8 +79,7 @@ class Controls:
         """How many clean trials show that a lane is free of the symptom."""
         if self.symptom.finding.step in (COMPILE, BEFORE_RUNNING):
             return 1  # that is no matter of chance
-        # A hold's rate is that of its best style, which takes some trials to find.
-        least = 2 * len(STYLES) if self.symptom.lane.holds else 1
+        least = TRIALS_FOR_EVERY_STYLE if self.symptom.lane.holds else 1
         return max(least, trials_to_tell(*self._sightings, risk))
 
     @cached_property

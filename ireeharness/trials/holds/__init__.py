@@ -1,1 +1,1 @@
-"""Finds the instruction at which holding a thread makes a fault come."""
+"""Runs trials in which threads are held: at chosen sites, or at every site in turn."""

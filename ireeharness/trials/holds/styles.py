@@ -35,6 +35,8 @@ STYLES = (
     Style(2, 51.2e-3, 2, 0),  # lets the others finish a small job even on a loaded machine
     Style(4, 0.4e-3, 1, 5),
 )
+TRIALS_FOR_EVERY_STYLE = 2 * len(STYLES)
+"""A hold's rate is that of its best style, which takes up to so many trials to find."""
 
 
 class Share(NamedTuple):

@@ -12,12 +12,12 @@ from functools import partial
 from ireeharness.progress import activity
 from ireeharness.results import Kind
 from ireeharness.results.report import Count, Window
-from ireeharness.trials.holds import window as windows
 from ireeharness.trials.holds.groups import GROUP
 from ireeharness.trials.holds.loop import HeldLoop
-from ireeharness.trials.holds.narrowing import Choice, Narrowing
 from ireeharness.trials.holds.styles import FOR_A_GROUP, STYLES, Preference, Style
 from ireeharness.trials.lane import LaneRun
+from ireeharness.trials.pinning import window as windows
+from ireeharness.trials.pinning.narrowing import Choice, Narrowing
 from ireeharness.trials.statistics import chance_of_so_many
 from ireeharness.trials.tally import Tally
 

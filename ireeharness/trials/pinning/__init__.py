@@ -1,0 +1,1 @@
+"""Finds the instruction at which holding a thread makes a fault come."""
