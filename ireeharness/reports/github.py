@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ireeharness.reports import markdown
 from ireeharness.reports.grid import grid_of
 from ireeharness.results import LaneResult, Report, Verdict, wording
-from ireeharness.results.report import Sample
+from ireeharness.results.report import Sample, Window
 
 # GitHub drops a summary over 1 MiB whole, so long things are cut.
 _MOST_BYTES = 900_000
@@ -35,6 +35,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield from _verdict(report.verdict)
     if report.stress:
         yield wording.stress_text(report.stress)
+        yield markdown.facts(wording.stress_facts(report.stress))
         if report.stress.retry_command:
             yield markdown.code(report.stress.retry_command)
     if report.bisect:
@@ -43,6 +44,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield _samples(report.sweep.parameter, report.sweep.samples)
     if not (report.verdict or report.bisect or report.sweep):
         yield _lanes(report.lanes)
+    if report.window:
+        yield from _window(report.window)
     yield from _findings(report)
     if notes := wording.notes(report):
         yield "### Notes"
@@ -65,6 +68,16 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
     if verdict.not_checked:
         yield "### Not checked"
         yield _list(verdict.not_checked)
+
+
+def _window(window: Window) -> Iterator[str]:
+    yield "### Window"
+    yield "It fails when a thread is held before the marked instruction."
+    if window.instructions:
+        yield markdown.code("\n".join(window.instructions))
+    yield markdown.facts(wording.window_facts(window.replace(command=None)))
+    if window.command:
+        yield markdown.code(window.command)
 
 
 def _lanes(lanes: list[LaneResult]) -> str:

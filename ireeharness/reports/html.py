@@ -13,6 +13,7 @@ from ireeharness.reports import axes, loss_chart, timeline_chart
 from ireeharness.reports.excerpts import Line, excerpt
 from ireeharness.reports.grid import grid_of
 from ireeharness.results import LaneResult, Report, wording
+from ireeharness.results.report import Window
 
 # `triage` fails in many lanes for one reason, and a few of their timelines show it.
 _MOST_TIMELINES = 3
@@ -31,17 +32,29 @@ def render(report: Report) -> str:
         sightings=wording.sightings(report),
         grid=None if report.verdict else grid_of(report.lanes),
         losses=loss_chart.lay_out(report.lanes),
-        timelines=[timeline_chart.lay_out(lane) for lane in _worth_a_timeline(report.lanes)],
+        timelines=[timeline_chart.lay_out(lane) for lane in _worth_a_timeline(report)],
         source_lines=source_lines,
     )
     return wording.printable(text)
 
 
-def _worth_a_timeline(lanes: list[LaneResult]) -> list[LaneResult]:
-    """The failing lanes, those with most workers first. If none failed, the busiest one."""
-    recorded = [lane for lane in lanes if lane.timeline]
+def _worth_a_timeline(report: Report) -> list[LaneResult]:
+    """The lane that confirmed the window, or else the failing lanes, those with most workers first.
+
+    If none failed, the busiest one.
+    """
+    recorded = [lane for lane in report.lanes if lane.timeline or lane.holds]
+    if window := report.window:
+        confirming = [lane for lane in recorded if _confirms(lane, window)]
+        if confirming:
+            return confirming[:1]  # later ones are the controls, which keep the hold
     recorded.sort(key=lambda lane: -len({span.worker for span in lane.timeline}))
     return [lane for lane in recorded if lane.status == "fail"][:_MOST_TIMELINES] or recorded[:1]
+
+
+def _confirms(result: LaneResult, window: Window) -> bool:
+    sites = result.lane.holds if result.lane else ()
+    return result.status == "fail" and ",".join(sites) == window.site
 
 
 def _settings(result: LaneResult) -> list[tuple[str, str]]:

@@ -32,15 +32,19 @@ def render(report: Report) -> str:
 
 def _cases(report: Report) -> Iterator[Any]:
     headline = report.status, wording.headline(report)
+    window = _lines(wording.window_facts(report.window)) if report.window else []
     if verdict := report.verdict:
-        lines = [verdict.summary, *(f"{k}: {v}" for k, v in wording.verdict_facts(verdict))]
+        lines = [verdict.summary, *_lines(wording.verdict_facts(verdict)), *window]
         lines += [f"{e.status}: {e.experiment}: {e.detail}" for e in verdict.evidence]
         lines += [f"Not checked: {gap}" for gap in verdict.not_checked]
         yield _case("verdict", *headline, kind=verdict.layer, body="\n".join(lines))
     elif report.bisect or report.sweep or not (report.lanes or report.findings):
         yield _case(report.command, *headline, body="\n".join(report.notes))
+    remarks = []
+    if stress := report.stress:
+        remarks = [wording.stress_text(stress), *_lines(wording.stress_facts(stress)), *window]
     for lane in report.lanes:
-        yield _lane(lane, [wording.stress_text(report.stress)] if report.stress else [])
+        yield _lane(lane, remarks)
     for finding in report.findings:
         yield _case(finding.signature, "fail", finding.message, finding.kind, _describe(finding))
     if report.interrupted:
@@ -72,7 +76,11 @@ def _case(name: str, status: Status, message: str, kind: str = "error", body: st
     return case
 
 
+def _lines(facts: list[tuple[str, str]]) -> list[str]:
+    return [f"{label}: {value}" for label, value in facts]
+
+
 def _describe(finding: Finding) -> str:
-    facts = (f"{label}: {value}" for label, value in wording.facts(finding))
+    facts = _lines(wording.facts(finding))
     lines = (f"{finding.kind}: {finding.message}", *facts, wording.stacks_text(finding))
     return "\n".join(filter(None, lines))

@@ -48,6 +48,9 @@ def _properties(report: Report) -> Json:
     properties: Json = {"command": report.command, "workload": report.workload, "lanes": lanes}
     if verdict := report.verdict:
         properties["verdict"] = {"layer": verdict.layer, "summary": verdict.summary}
+    if window := report.window:
+        keys = ("site", "function", "source", "trials", "failures")
+        properties["window"] = {key: getattr(window, key) for key in keys}
     return properties
 
 

@@ -1,6 +1,9 @@
 """Picks out the workgroups on a timeline that had a part in a fault."""
 
+from collections.abc import Iterable
+
 from ireeharness.results import LaneResult, Span
+from ireeharness.results.report import HoldSpan
 
 
 def is_suspect(span: Span, lane: LaneResult) -> bool:
@@ -14,10 +17,11 @@ def is_suspect(span: Span, lane: LaneResult) -> bool:
     )
 
 
-def last_moment(spans: list[Span]) -> int:
+def last_moment(spans: Iterable[Span | HoldSpan]) -> int:
     return max(span.start_ns if span.end_ns is None else span.end_ns for span in spans)
 
 
-def workers(spans: list[Span]) -> list[str]:
+def threads(spans: Iterable[Span], holds: Iterable[HoldSpan] = ()) -> list[str]:
     """In the order of their numbers: `iree-worker-2` comes before `iree-worker-10`."""
-    return sorted({span.worker for span in spans}, key=lambda name: (len(name), name))
+    names = {span.worker for span in spans} | {hold.thread for hold in holds}
+    return sorted(names, key=lambda name: (len(name), name))

@@ -17,7 +17,19 @@ from ireeharness.results import (
     Stack,
     Verdict,
 )
-from ireeharness.results.report import Bisection, Evidence, Sample, StressSummary, Sweep, Transition
+from ireeharness.results.report import (
+    Bisection,
+    Count,
+    Coverage,
+    Culprit,
+    Evidence,
+    HoldSpan,
+    Sample,
+    StressSummary,
+    Sweep,
+    Transition,
+    Window,
+)
 
 CASE = Path(__file__).parents[1] / "cases" / "latent-scatter-race.mlir"
 LINE = next(
@@ -149,6 +161,52 @@ def stress():
     )
 
 
+SITE = "iree_task_worker_pump+0x42"
+WINDOW = Window(
+    site=SITE,
+    function="iree_task_worker_pump",
+    source="worker.c:210",
+    trials=20,
+    failures=19,
+    unaided_trials=200,
+    binary="iree-run-module",
+    sha256="ab" * 32,
+    instructions=["     +0x3e  test eax, eax", "=>   +0x42  mov dword ptr [rbx], 0"],
+    inlined=[Frame(function="pop", source="queue.h:7"), Frame(function="iree_task_worker_pump")],
+    failed_in=Frame(function="iree_task_retire", source="task.c:90"),
+    command=f"ireeharness stress --hold {SITE} model.mlir",
+)
+
+
+def hold(start, end, thread="python"):
+    return HoldSpan(thread=thread, site=SITE, start_ns=start, end_ns=end)
+
+
+def held_lane(**fields):
+    holds = [hold(5_001_000, 5_002_000, "iree-worker-7"), hold(5_010_000, 5_022_000)]
+    result = lane(status="fail", **{"timeline": timeline(), "holds": holds} | fields)
+    return result.replace(lane=result.lane.replace(holds=(SITE,)))
+
+
+def pinned_triage():
+    report = triage()
+    report.lanes += [held_lane(label="confirming"), held_lane(label="control")]
+    report.verdict.layer, report.verdict.culprit = "scheduler", Culprit(window=WINDOW)
+    return report
+
+
+def pinned_stress():
+    report = stress()
+    report.lanes = [held_lane()]
+    report.stress = report.stress.replace(
+        modes={"unaided": Count(1400, 0), "holds": Count(600, 500)},
+        sites=Coverage(held=310, executed=1200),
+        window=WINDOW,
+        retry_command=WINDOW.command,
+    )
+    return report
+
+
 def samples(good, untestable, bad):
     return [
         Sample(point=good, outcome="pass", trials=5, failures=0),
@@ -177,15 +235,16 @@ def empty():
     return Report(command="run", workload="model.mlir")
 
 
-SHAPES = [matrix, triage, stress, bisect, sweep, empty]
+SHAPES = [matrix, triage, stress, pinned_triage, pinned_stress, bisect, sweep, empty]
 
-_ENUMERATED = {"kind", "site", "status", "sanitizer", "checked", "layer"}
+_ENUMERATED = {"kind", "status", "sanitizer", "checked", "layer"}
 
 
 def with_text(value, text):
     """A copy of a report in which every free string is `text`."""
     if isinstance(value, msgspec.Struct):
-        names = (name for name in value.__struct_fields__ if name not in _ENUMERATED)
+        fixed = _ENUMERATED | {"site"} if isinstance(value, Finding) else _ENUMERATED
+        names = (name for name in value.__struct_fields__ if name not in fixed)
         return msgspec.structs.replace(
             value, **{n: with_text(getattr(value, n), text) for n in names}
         )

@@ -51,8 +51,8 @@ def test_each_command_gives_its_conclusion(shape, words):
 @example("1. - x")
 @example("---")
 def test_any_text_stays_text(text):
-    report = samples.with_text(samples.triage(), text)
-    assert tags(report) == tags(samples.with_text(samples.triage(), "plain"))
+    report = samples.with_text(samples.pinned_triage(), text)
+    assert tags(report) == tags(samples.with_text(samples.pinned_triage(), "plain"))
     assert f"<p>{' '.join(printable(text).split())}</p>" in unescape(shown(report))
 
 

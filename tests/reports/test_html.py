@@ -17,6 +17,8 @@ from tests.reports import samples
         (samples.matrix, "grid findings timeline losses lanes notes"),
         (samples.triage, "experiments not-checked findings timeline lanes"),
         (samples.stress, "stress findings lanes notes"),
+        (samples.pinned_triage, "window experiments not-checked findings timeline lanes"),
+        (samples.pinned_stress, "window stress findings timeline lanes"),
         (samples.bisect, "bisect"),
         (samples.sweep, "sweep"),
         (samples.empty, ""),
@@ -86,7 +88,7 @@ def spans_of(*times):
 def test_a_long_pause_leaves_the_page_to_the_work():
     chart = timeline_chart.lay_out(samples.lane(timeline=spans_of((0, 99), (10**9, 10**9 + 99))))
     assert [bar.width > 300 for bar in chart.bars] == [True, True]
-    assert [pause.tooltip for pause in chart.pauses] == ["no kernel ran for 1 s"]
+    assert [pause.tooltip for pause in chart.pauses] == ["no workgroup was recorded for 1 s"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2**62), st.none() | st.integers(0, 10**10)), min_size=1))

@@ -47,6 +47,6 @@ def test_other_commands_have_their_outcome(shape, failures, skipped):
 @given(samples.texts.filter(bool))
 @example(samples.HOSTILE)
 def test_any_text_stays_text(text):
-    found = suite(samples.with_text(samples.stress(), text))
+    found = suite(samples.with_text(samples.pinned_stress(), text))
     assert found.find("testcase/failure").get("message") == printable(text)
     assert len(found.findall("testcase")) == 2
