@@ -1,6 +1,7 @@
 """`doctor`: which lanes can run here. Each is tried on a small program, not guessed."""
 
 import shutil
+import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 
@@ -56,6 +57,7 @@ def _notes(runtimes: Mapping[Sanitizer, str], iree: str | None) -> list[str]:
     ]
     missing = {
         _OWN_RUNTIME: not runtimes,
+        "Holds, which pin a race in the scheduler, need Linux.": sys.platform != "linux",
         "`ios` needs a Mac with Xcode.": not xcode.xcrun(),
         "arm64 Linux under --launcher needs qemu (`apt install qemu-user-static`).": not any(
             map(shutil.which, ("qemu-aarch64-static", "qemu-aarch64"))

@@ -99,9 +99,7 @@ class Monitor:
 
     def collect(self, trial: Trial, output: str) -> None:
         """Adds what the probe and the sanitizers have reported, given the child's new output."""
-        if self._holds:
-            trial.visits = self._holds.read()
-            trial.held_seconds = self._holds.held_seconds() - self._held_earlier
+        self._read_holds(trial)
         if self._probe:
             found = self._probe.findings(output)
             self._runner.checked = list(self._probe.checked)
@@ -110,6 +108,12 @@ class Monitor:
             found = reports.read(output, (), own_program=True)
         self.add(trial, found, output)
         trial.peak_memory = max(self.child.peak_memory, 0, *trial.resident_bytes.values())
+
+    def _read_holds(self, trial: Trial) -> None:
+        """Once for each trial."""
+        if self._holds and not trial.visits.seen:
+            trial.visits = self._holds.read()
+            trial.held_seconds = self._holds.held_seconds() - self._held_earlier
 
     def add(self, trial: Trial, findings: Sequence[Finding], output: str) -> None:
         """Adds findings to the trial, with their source lines, the log and the timeline."""
@@ -150,6 +154,7 @@ class Monitor:
     def finish(self, trial: Trial, stopped: Stop | None) -> Ended:
         """Ends the child. A crash, a hang or a memory overrun becomes a finding of the trial."""
         if stopped in ending.HANGS:
+            self._read_holds(trial)  # first, as the dump wakes threads, which are then held again
             sentinel.request_dump(self.child, self._stacks)
         ended, who = self.child.finish(stopped), self._runner.who
         self.collect(trial, ended.output)

@@ -96,9 +96,10 @@ class Watchdog:
         `timed` says whether the child is in something that the user's timeout applies to. `held`
         is all the time so far in which we held one of its threads, which never counts.
         """
-        now, newly_held, self._held = time.monotonic(), held - self._held, held
+        now, newly_held, self._held = time.monotonic(), max(0.0, held - self._held), held
         elapsed = max(0.0, now - self._sampled[0] - newly_held)
         self._call_began += newly_held
+        self._quiet_since = (self._quiet_since[0] + newly_held, self._quiet_since[1])
         ran = elapsed if self.may_idle else max(0.0, min(elapsed, cpu - self._sampled[1]))
         self._sampled = (now, cpu)
         self._ran_in_call += ran
@@ -109,7 +110,7 @@ class Watchdog:
             self._position, self._progress = position, progress
             self._quiet_since, self._ran_without_progress = self._sampled, 0.0
         busy = abs(cpu - self._quiet_since[1]) > self.idle_seconds * _IDLE_SHARE
-        if self.may_idle or newly_held or busy:
+        if self.may_idle or busy:
             self._quiet_since = self._sampled
         return self._decide(now, timed)
 

@@ -72,7 +72,7 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
 
 def _window(window: Window) -> Iterator[str]:
     yield "### Window"
-    yield "It fails when a thread is held before the marked instruction."
+    yield wording.WINDOW
     if window.instructions:
         yield markdown.code("\n".join(window.instructions))
     yield markdown.facts(wording.window_facts(window.replace(command=None)))

@@ -183,7 +183,7 @@ class _Page:
 
     def window(self, window: Window) -> None:
         self.gap()
-        self.line("It fails when a thread is held before the marked instruction:", "bold")
+        self.line(wording.WINDOW, "bold")
         for instruction in window.instructions:
             self.line(f"  {instruction}", "bold" if instruction.startswith("=>") else "dim")
         self.facts(wording.window_facts(window))

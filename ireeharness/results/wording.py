@@ -25,6 +25,8 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
+WINDOW = "It fails when a thread is held before the marked instruction:"
+
 _VERDICTS = {
     "kernel": "The fault is in the generated kernels",
     "scheduler": "The fault is in the task scheduler",

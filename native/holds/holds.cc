@@ -182,9 +182,13 @@ void Sample(Site& site, const mcontext_t& machine) {
 // Mostly few, since a site of start-up or teardown may have one pass, and each costs two signals.
 uint64_t Skips() { return Random() % (uint64_t{1} << Random() % (g_request.skips + 1)); }
 
+bool IsSpent() { return Now() - FreeClock() - g_held_earlier > g_request.budget; }
+
+// Threads that spin through a site could otherwise keep one hold going for ever, and hide a hang.
+uint64_t MostAtOnce() { return IsSpent() ? 1 : g_request.together; }
+
 Nanoseconds RestAfter(Nanoseconds hold) {
-  const bool spent = g_held - g_held_earlier > g_request.budget;
-  const uint64_t rest = std::max<uint64_t>(g_request.rest, spent ? 1024 * kThriftyRest : 0);
+  const uint64_t rest = std::max<uint64_t>(g_request.rest, IsSpent() ? 1024 * kThriftyRest : 0);
   return kShortestRest + static_cast<Nanoseconds>(Random() % (2 * rest * hold / 1024 + 1));
 }
 
@@ -199,8 +203,11 @@ void Hold(Site& site) {
            .end = 0,
            .thread = ThreadName()};
   ++EntryOf(site).holds;
-  if (g_holding++ == 0) g_held_since = began;
-  if (g_holding < g_request.together) std::ranges::for_each(g_sites, Arm);
+  if (g_holding++ == 0) {
+    g_held_since = began;
+    g_table->outcome.held = g_held - began;
+  }
+  if (g_holding < MostAtOnce()) std::ranges::for_each(g_sites, Arm);
 
   g_lock.unlock();
   for (Nanoseconds left = duration; left > 0; left = began + duration - Now()) {
@@ -212,7 +219,7 @@ void Hold(Site& site) {
   const Nanoseconds ended = Now();
   if (--g_holding == 0) {
     g_held += ended - g_held_since;
-    g_table->outcome.held += ended - g_held_since;
+    g_table->outcome.held = g_held;
     WakePlanter();
   }
   if (trial != g_trial) return;
@@ -226,7 +233,7 @@ void Hit(Site& site, const mcontext_t& machine) {
   ++EntryOf(site).hits;
   if (g_request.longest == 0) {
     Sample(site, machine);
-  } else if (g_holding >= g_request.together || (g_holding == 0 && FreeClock() < site.rested)) {
+  } else if (g_holding >= MostAtOnce() || (g_holding == 0 && FreeClock() < site.rested)) {
     ArmAfter(site, std::max(kShortestRest, site.rested - FreeClock()));
   } else if (site.skips != 0) {
     --site.skips;

@@ -35,7 +35,7 @@ struct Request {
   uint64_t seed;
   uint64_t sites;
   Nanoseconds shortest, longest;  // of one hold. With 0, this is a survey, and nothing is held.
-  Nanoseconds budget;             // once holds have taken this long, they become rare
+  Nanoseconds budget;             // once holds have taken this long, they are rare and single
   uint64_t rest;                  // after a hold, its site is left alone for so many 1024ths of it
   uint64_t together;              // how many threads may be held at once
   uint64_t skips;                 // a hold may fall on any of a site's next 2^skips passes
@@ -45,7 +45,9 @@ struct Request {
 struct Outcome {
   std::atomic<uint64_t> seen;
   std::atomic<uint64_t> events;
-  std::atomic<Nanoseconds> held;  // in which any thread was held, since the process began
+  // The time in which any thread was held, since the process began. During a hold it is negative,
+  // and gives that time when it is added to the monotonic clock.
+  std::atomic<Nanoseconds> held;
   // The files on the stack of the first worker as it was named, innermost first, a line each.
   std::array<char, kPathBytes> images;
 };

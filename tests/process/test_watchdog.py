@@ -7,13 +7,17 @@ from ireeharness.host import watchdog
 from ireeharness.host.child import Child
 
 
-def watch(monkeypatch, share, progress=lambda _second: 0, calls=lambda _second: 0, **limits):
-    """Why and when a child is stopped that uses `share` of a core."""
+def watch(
+    monkeypatch, share, progress=lambda _second: 0, calls=lambda _second: 0, held=0, **limits
+):
+    """Why and when a child is stopped that uses `share` of a core, and is `held` that long."""
     second = 0
     monkeypatch.setattr(watchdog.time, "monotonic", lambda: second)
     dog = watchdog.Watchdog(30, **limits)
     for second in range(1, 2000):
-        if stop := dog.check(second * share, calls(second), progress(second)):
+        if stop := dog.check(
+            second * share, calls(second), progress(second), held=min(second, held)
+        ):
             return stop, second
     return None
 
@@ -50,6 +54,35 @@ def test_progress_is_never_a_hang(monkeypatch):
 def test_the_timeout_is_for_each_call_and_replaces_the_patience(monkeypatch):
     assert watch(monkeypatch, 1, calls=lambda second: second // 50, timeout=60) is None
     assert watch(monkeypatch, 1, timeout=60) == ("timeout", 62)
+
+
+@pytest.mark.parametrize(("share", "limits"), [(0, {}), (1, {}), (1, {"timeout": 5})])
+def test_the_time_of_a_hold_never_counts(monkeypatch, share, limits):
+    stop, second = watch(monkeypatch, share, **limits)
+    assert watch(monkeypatch, share, held=100, **limits) == (
+        stop,
+        pytest.approx(second + 100, abs=1),
+    )
+
+
+def test_a_thread_that_is_held_now_and_then_hides_no_hang(monkeypatch):
+    second = 0
+    monkeypatch.setattr(watchdog.time, "monotonic", lambda: second)
+    dog, stops = watchdog.Watchdog(30), []
+    for second in range(1, 20):
+        stops.append(dog.check(0, held=second / 2))
+    assert stops.index("idle") == 9
+
+
+@pytest.mark.parametrize(("longest", "second"), [(0.001, 7), (1, 22), (10, 32)])
+def test_earlier_trials_show_how_long_to_wait(monkeypatch, longest, second):
+    assert watch(monkeypatch, 1, pace=watchdog.Pace(longest)) == ("stuck", second)
+
+
+def test_a_proven_hang_is_quick_to_tell_again_and_shortens_no_other_wait(monkeypatch):
+    assert watch(monkeypatch, 0, pace=watchdog.Pace(0.001, {"idle"})) == ("idle", 2)
+    assert watch(monkeypatch, 1, pace=watchdog.Pace(0.001, {"stuck"})) == ("stuck", 2)
+    assert watch(monkeypatch, 1, pace=watchdog.Pace(0.001, {"idle"})) == ("stuck", 7)
 
 
 DUMP = """\

@@ -1,5 +1,7 @@
 """The table, against imagined faults whose every experiment has a known outcome."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,8 @@ from ireeharness.commands.triage import first_dispatch
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, Observation
 from ireeharness.commands.triage.rules import decide
+from ireeharness.diagnostics.accesses import sides
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.results import Finding, Lane
 from ireeharness.trials import memory
 
@@ -24,13 +28,18 @@ def failing(fault, same=False):
     return Observation("fail", (fault,), same)
 
 
-def verdict(symptom, world, driver="local-task"):
+def decision(symptom, world, driver="local-task", rare=False):
     """Experiments that the world does not mention cannot be run."""
     world = {X.TASK: failing(symptom), **world}
-    facts = Facts(symptom, Lane(driver=driver), seen := {})
+    facts = Facts(symptom, Lane(driver=driver), seen := {}, rare=rare)
     while isinstance(step := decide(facts), X):
         assert step not in seen
         seen[step] = world.get(step, SKIP)
+    return step
+
+
+def verdict(*arguments, **how):
+    step = decision(*arguments, **how)
     return step.rule.layer, step.rule.kind or step.cause.kind
 
 
@@ -41,6 +50,7 @@ IN_RUNTIME = finding("crash", "runtime")
 RACE = failing(finding("race", "kernel", between="workgroups"))
 NO_BARRIER = failing(finding("race", "kernel", between="dispatches", barrier="absent"))
 OVERRUN = failing(finding("out-of-bounds", "kernel"))
+HELD = {X.HOLDS: failing(WRONG), X.SYNC: UNCLEAR}
 EVERYWHERE = {X.SYNC: failing(WRONG, True), X.VMVX: failing(WRONG, True)}
 
 WORLDS = {
@@ -62,6 +72,14 @@ WORLDS = {
     "nor does it for a breach of contract": (
         BREACH, {X.SYNC: UNCLEAR, **CLEAN_KERNELS}, "undetermined", "error"),
     "a breach on local-task alone": (BREACH, {X.SYNC: PASS, **CLEAN_KERNELS}, "scheduler", "error"),
+    "a hold brings it out, and the kernels are checked": (
+        WRONG, {**HELD, **CLEAN_KERNELS}, "scheduler", "wrong-result"),
+    "a hold brings it out, but the kernels are unchecked": (
+        WRONG, HELD, "undetermined", "wrong-result"),
+    "a hold brings out the kernels' own race": (
+        WRONG, {**HELD, **CLEAN_KERNELS, X.TSAN_SYNC: RACE}, "kernel", "race"),
+    "a hold brings out a missing barrier": (
+        WRONG, {**HELD, **CLEAN_KERNELS, X.TSAN_TASK: NO_BARRIER}, "compiler", "race"),
     "it persists without any native kernel": (
         HANG, {X.SYNC: PASS, X.BARE_SCHEDULER: failing(HANG)}, "scheduler", "hang"),
     "a race cannot put every thread to sleep": (
@@ -99,10 +117,11 @@ WORLDS = {
 }  # fmt: skip
 
 
+@pytest.mark.parametrize("rare", [False, True])
 @pytest.mark.parametrize("name", WORLDS)
-def test_verdicts(name):
+def test_verdicts(name, rare):
     symptom, world, *expected = WORLDS[name]
-    assert list(verdict(symptom, world)) == expected
+    assert list(verdict(symptom, world, rare=rare)) == expected
 
 
 def test_vmvx_is_no_oracle():
@@ -116,11 +135,20 @@ def test_a_gpu_s_fault_is_not_put_on_the_cpu_s_layers():
 
 
 @settings(max_examples=1000)
-@given(st.sampled_from([WRONG, HANG, CRASH, ERROR, BREACH]), st.data())
-def test_the_scheduler_is_never_blamed_while_local_sync_fails_or_is_unproven(symptom, data):
+@given(st.sampled_from([WRONG, HANG, CRASH, ERROR, BREACH]), st.booleans(), st.data())
+def test_the_scheduler_is_never_blamed_while_local_sync_fails_or_is_unproven(symptom, rare, data):
+    """A hold that brings the fault out is proof enough, unless local-sync has the fault too."""
     outcomes = st.sampled_from([PASS, CHECKED, UNCLEAR, SKIP, failing(symptom), RACE, OVERRUN])
     world = {experiment: data.draw(outcomes) for experiment in X}
-    assert verdict(symptom, world)[0] != "scheduler" or world[X.SYNC].status == "pass"
+    if verdict(symptom, world, rare=rare)[0] == "scheduler" and world[X.SYNC].status != "pass":
+        assert world[X.HOLDS].status == "fail"
+        assert world[X.SYNC] != failing(symptom)
+
+
+def test_a_sanitizer_s_race_is_put_on_neither_side():
+    log = (Path(__file__).parents[1] / "logs/fixtures/recorded/gcc-tsan-races.log").read_text()
+    race = next(found for found in parse(log) if len(sides(found)) == 2)
+    assert "{sides}" in decision(race.replace(site="scheduler"), {}).rule.because
 
 
 @given(st.sampled_from([WRONG, HANG, CRASH, ERROR]), st.sampled_from([SKIP, UNCLEAR]))

@@ -70,7 +70,7 @@ def test_an_injected_fault(cli, inject, tmp_path, workload, fault):
 
 
 def test_a_correct_program_gets_none_with_a_bound(cli):
-    ran = cli("triage", COUNTER)
+    ran = cli("triage", COUNTER, "--budget=25")
     verdict = ran.report["verdict"]
     assert (ran.status, verdict["layer"], verdict["kind"]) == (0, "none", None)
     assert verdict["failure_rate_below"] < 0.05

@@ -80,11 +80,11 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
 def _window(manifest: Manifest) -> Iterator[str]:
     if not (window := manifest.window):
         return
-    yield "It fails when a thread is delayed before the marked instruction:"
+    yield wording.WINDOW
     yield code("\n".join(window.instructions))
     yield facts(wording.window_facts(window))
     own = " Add `--runtime` with that binary." if manifest.own_runtime else ""
-    yield f"In the unpacked bundle, this repeats the delay.{own}"
+    yield f"In the unpacked bundle, this holds (delays) a thread there.{own}"
     yield code(harness_command(manifest))
     yield (
         "Without ireeharness, put a sleep of a few milliseconds at that place in the source, to be "

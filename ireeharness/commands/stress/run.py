@@ -191,6 +191,8 @@ def _pin(
                 summary.retry_command = rerun.with_holds(held, window.trials, campaign.arguments)
                 summary.retry_trials, summary.retry_failures = window.trials, window.failures
                 summary.window = window.replace(command=summary.retry_command)
+                shown, example = report.lanes[0], pinned.run.result
+                shown.timeline, shown.holds = example.timeline, example.holds
     except KeyboardInterrupt:
         report.interrupted = True
 

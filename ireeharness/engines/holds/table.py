@@ -4,6 +4,7 @@ import enum
 import mmap
 import os
 import struct
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -101,9 +102,9 @@ class Table:
         )
 
     def held_seconds(self) -> float:
-        """Since the process began."""
+        """Since the process began, with the hold that is under way."""
         nanoseconds: int = _OUTCOME.unpack_from(self._data, _OUTCOME_AT)[2]
-        return nanoseconds / 1e9
+        return (nanoseconds + (time.monotonic_ns() if nanoseconds < 0 else 0)) / 1e9
 
     def read(self) -> Visits:
         seen, written, _, images = _OUTCOME.unpack_from(self._data, _OUTCOME_AT)

@@ -1,0 +1,113 @@
+"""A hold brings out a real race, and never breaks the runtime that the race was planted in."""
+
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from tests.races import planting
+from tests.races.planting import RACES, WORKLOAD, site
+
+SITE = site(RACES["worker-hang"])
+gate = pytest.mark.gate
+
+
+def failures(cli, *arguments, **how):
+    ran = cli("stress", "--trials=20", *arguments, **how)
+    assert (ran.status, ran.lane["trials"]) == (int(ran.lane["failures"] > 0), 20), ran.text
+    return ran.lane["failures"]
+
+
+@pytest.fixture(scope="module")
+def guarded(stock, tmp_path_factory):
+    def build(*flags):
+        program = tmp_path_factory.mktemp("guarded") / "guarded"
+        compiler = shutil.which("cc") or pytest.skip("no C compiler")
+        command = [compiler, "-O1", "-g", "-pthread", *flags, planting.HERE / "guarded.c"]
+        if subprocess.run([*command, "-o", program]).returncode:
+            pytest.skip(f"the C compiler cannot build with {flags}")
+        return program
+
+    return build
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "worker-crash" else gate) for name in RACES]
+)
+def test_a_hold_shows_the_race_and_leaves_the_stock_binary_alone(cli, stock, racy, name):
+    """The rates that the project aims at are for an idle machine: see benchmarks/races.py."""
+    held = [*WORKLOAD, f"--hold={site(RACES[name])}"]
+    assert failures(cli, *held, f"--runtime={racy(name)}") >= 3
+    assert failures(cli, *held, f"--runtime={stock}") == 0
+
+
+@gate
+def test_a_hold_works_in_the_stripped_module(cli, racy_module):
+    held = [*WORKLOAD, f"--hold={site(planting.IN_MODULE)}"]
+    assert failures(cli, *held, env=racy_module) >= 3
+    assert failures(cli, *held) == 0
+
+
+@gate
+def test_a_hold_works_on_arm64(cli, arm64, tmp_path):
+    tool, options = arm64
+    copy = planting.plant(tool, tmp_path / "racy", **planting.IN_ARM64)
+    held = [*WORKLOAD, *options, f"--hold={site(planting.IN_ARM64)}"]
+    assert failures(cli, *held, f"--runtime={copy}") >= 3
+    assert failures(cli, *held, f"--runtime={tool}") == 0
+
+
+def test_a_user_s_executable_gets_its_line_whatever_it_does_with_signals(cli, guarded):
+    program = guarded()
+    ran = cli("stress", "--hold=all", "--trials=60", "--", program, "racy")
+    window = ran.report["stress"]["window"]
+    lines = (planting.HERE / "guarded.c").read_text().splitlines()
+    assert lines[int(window["source"].rpartition(":")[2]) - 1].endswith("// the window"), ran.text
+    assert cli(*shlex.split(ran.report["stress"]["retry_command"])[1:]).status == 1
+    correct = cli("stress", "--hold=all", "--trials=30", "--", program)
+    assert (correct.status, correct.report["stress"]["sites"]["held"] > 0) == (0, True)
+
+
+def test_a_program_that_holds_cannot_reach_is_told_so(cli, guarded):
+    program = guarded("-static")
+    assert cli("stress", "--hold=all", "--trials=3", "--", program).status == 125
+    ran = cli("stress", "--trials=100", "--", program)
+    assert (ran.status, "No trial had holds" in ran.stdout) == (0, True)
+
+
+def test_the_time_of_the_holds_is_not_the_program_s(cli, stock):
+    ran = cli("run", *WORKLOAD, f"--runtime={stock}", f"--hold={SITE}", "--timeout=2")
+    assert (ran.status, ran.lane["lane"]["holds"]) == (0, [SITE])
+    assert {hold["site"] for hold in ran.lane["holds"]} == {SITE}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--hold=iree_task_worker_thread_entry+0x1313"], "No instruction"),
+        (["--hold=iree_task_gone+0x10"], "has no function iree_task_gone"),
+        (["--hold=two words"], "is not a site"),
+        ([f"--hold={SITE}", "--driver=local-sync"], "local-sync does not use"),
+    ],
+)
+@pytest.mark.parametrize("command", ["run", "stress"])
+def test_a_site_that_does_not_fit_is_bad_input(cli, stock, command, options, message):
+    ran = cli(command, *WORKLOAD, f"--runtime={stock}", *options)
+    assert (ran.status, message in ran.stderr) == (2, True), ran.text
+
+
+@pytest.mark.parametrize(
+    ("options", "trials"),
+    [
+        ([], 40),
+        pytest.param(["--engine=tool"], 400, marks=gate),
+        pytest.param(["--iree=3.11.0"], 400, marks=pytest.mark.network),
+    ],
+    ids=["wheel", "tool", "the older task system"],
+)
+def test_a_sweep_of_a_stock_runtime_finds_nothing(cli, options, trials):
+    ran = cli("stress", *WORKLOAD, "--hold=all", f"--trials={trials}", *options)
+    sites = ran.report["stress"]["sites"]
+    assert (ran.status, ran.lane["trials"]) == (0, trials), ran.text
+    assert 100 < sites["held"] <= sites["executed"]

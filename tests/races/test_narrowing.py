@@ -1,0 +1,58 @@
+"""From a failing group to its site, against imagined races."""
+
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ireeharness.results.report import Count
+from ireeharness.trials.holds.styles import STYLES, TRIALS_FOR_EVERY_STYLE, Preference
+from ireeharness.trials.pinning.narrowing import Narrowing
+
+SITES = [f"f+{offset:#x}" for offset in range(12)]
+leads = st.permutations(SITES)
+
+
+def narrowing(seed, guilty, held=1.0, unaided=0.0):
+    """A trial fails at the rate `held` if all the `guilty` sites are held."""
+    dice = random.Random(seed)
+
+    def fails(choice):
+        return dice.random() < (held if guilty <= set(choice) else unaided)
+
+    return Narrowing(fails, lambda: Count(48, round(48 * unaided)))
+
+
+@given(leads, st.sets(st.sampled_from(SITES), min_size=1, max_size=3))
+def test_exactly_the_sites_that_it_takes_are_kept(lead, guilty):
+    assert set(narrowing(0, guilty).follow(lead)) == guilty
+
+
+@given(leads)
+def test_a_failure_that_never_comes_again_names_no_site(lead):
+    assert narrowing(0, {"elsewhere"}).follow(lead) is None
+
+
+def test_a_site_stands_out_against_a_fault_that_also_comes_unaided():
+    found = [
+        narrowing(seed, {SITES[0]}, 0.8, 0.05).follow(random.Random(seed).sample(SITES, 12))
+        for seed in range(200)
+    ]
+    assert found.count((SITES[0],)) >= 160
+
+
+def test_the_best_of_several_sites_in_one_window_is_chosen():
+    def best(seed):
+        dice, rates = random.Random(seed), {("a",): 0.2, ("b",): 0.9, ("c",): 0.0}
+        return Narrowing(lambda choice: dice.random() < rates[choice], Count).best_of(list(rates))
+
+    assert [best(seed) for seed in range(100)].count(("b",)) >= 90
+
+
+@given(st.sampled_from(STYLES))
+def test_the_one_style_that_shows_a_fault_is_found_and_kept(right):
+    preference, used = Preference(), []
+    for _ in range(2 * TRIALS_FOR_EVERY_STYLE):
+        used.append(preference.choose())
+        preference.note(used[-1], used[-1] == right)
+    assert set(used[TRIALS_FOR_EVERY_STYLE:]) == {right}
