@@ -23,6 +23,7 @@ from ireeharness.units import count
 from ireeharness.workload import Workload
 
 INTERRUPTED = "It was interrupted."
+_NOTHING_HELD = "No thread was held, so this pass says nothing of the hold. Run more trials."
 
 
 @dataclass
@@ -69,6 +70,8 @@ class LaneRun:
             return
         example = tally.example or self.result
         early = [f"The trials ended early. {reason}"] if reason and not self.interrupted else []
+        if example.lane and example.lane.holds and not (tally.failures or tally.sites[0]):
+            early += [_NOTHING_HELD] if tally.modes.keys() <= {"holds"} else []
         self.result = example.replace(
             status="fail" if tally.failures else "pass",
             reason=None,

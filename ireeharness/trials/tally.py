@@ -62,7 +62,8 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     modes: dict[Mode, Count] = {}
     """Where the trials were of several kinds."""
     sites: tuple[int, int] = (0, 0)
-    """Those held and those executed, in the sweep that has come furthest."""
+    """Those held and those executed, in the sweep that has come furthest. Without a sweep, the
+    second is 0."""
     leads: tuple[tuple[str, ...], ...] = ()
     """The sites that were held in the first few trials to fail with holds, the latest first."""
     notes: tuple[str, ...] = ()

@@ -76,10 +76,13 @@ def test_a_program_that_holds_cannot_reach_is_told_so(cli, guarded):
     assert (ran.status, "No trial had holds" in ran.stdout) == (0, True)
 
 
-def test_the_time_of_the_holds_is_not_the_program_s(cli, stock):
-    ran = cli("run", *WORKLOAD, f"--runtime={stock}", f"--hold={SITE}", "--timeout=2")
-    assert (ran.status, ran.lane["lane"]["holds"]) == (0, [SITE])
-    assert {hold["site"] for hold in ran.lane["holds"]} == {SITE}
+@pytest.mark.parametrize(
+    ("function", "reached"),
+    [("iree_task_executor_create", True), ("iree_hal_task_device_trim", False)],
+)
+def test_a_pass_says_if_no_thread_came_to_the_site(cli, stock, function, reached):
+    ran = cli("run", *WORKLOAD, f"--runtime={stock}", f"--hold={function}")
+    assert (ran.status, "No thread was held" in ran.stdout) == (0, not reached)
 
 
 @pytest.mark.parametrize(

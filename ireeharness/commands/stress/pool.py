@@ -8,6 +8,7 @@ from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
 from ireeharness.host.stopping import CancellableThreads
+from ireeharness.results.report import Mode
 from ireeharness.trials.mix import Mix
 from ireeharness.trials.tally import Tally
 
@@ -43,6 +44,9 @@ class TrialLoops:
         self._setting, self._fresh = setting, fresh
         self._module = cache.key(setting.modules)
         self._idle: list[Mix] = []
+        # With one thread, chaos can hide no race, and a trial's number then settles its outcome.
+        alone = setting.lane.chaos and setting.lane.hal_driver == "local-sync"
+        self._among: tuple[Mode, ...] = ("chaos",) if alone else ()
 
     def run(self, batch: Batch) -> Tally:
         try:
@@ -52,7 +56,9 @@ class TrialLoops:
         tally = Tally()
         try:
             until = time.monotonic() + batch.seconds
-            for part in loop.run(batch.seeds, until, batch.closing, by_count=batch.by_count):
+            for part in loop.run(
+                batch.seeds, until, batch.closing, by_count=batch.by_count, among=self._among
+            ):
                 tally += part
                 if batch.fail_fast and tally.has_failed:
                     break

@@ -56,6 +56,7 @@ class HeldLoop(TrialLoop):
             else:
                 tally = self.attempt(names, number, self._preference.choose(), seed=seed)
                 self._preference.note(self.style, bool(tally.failures))
+                tally = tally.replace(sites=(len(self._visits.held), 0))
             yield tally
             if tally.skipped or time.monotonic() > until:
                 return
