@@ -41,6 +41,19 @@ def test_a_site_stands_out_against_a_fault_that_also_comes_unaided():
     assert found.count((SITES[0],)) >= 160
 
 
+def test_a_common_fault_s_innocent_groups_cost_few_trials_and_name_no_site():
+    dice, trials = random.Random(0), []
+
+    def fails(choice):
+        trials.append(choice)
+        return dice.random() < (1 if "guilty" in choice else 0.4)
+
+    search = Narrowing(fails, lambda: Count(30, 12))
+    assert [search.follow(SITES) for _ in range(200)].count(None) >= 195
+    assert len(trials) < 200 * 8
+    assert search.follow([*SITES, "guilty"]) == ("guilty",)
+
+
 def test_the_best_of_several_sites_in_one_window_is_chosen():
     def best(seed):
         dice, rates = random.Random(seed), {("a",): 0.2, ("b",): 0.9, ("c",): 0.0}

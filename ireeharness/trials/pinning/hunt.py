@@ -1,6 +1,5 @@
 """Pins a fault to its window: sweeps, narrows a failing group down, and confirms the site."""
 
-import functools
 import itertools
 import random
 import time
@@ -23,14 +22,18 @@ from ireeharness.trials.tally import Tally
 
 # Fresh trials, run as `--hold` runs them. Many sites are tried, so luck is given little room.
 _CONFIRMING_TRIALS, _RISK = 20, 0.001
+# A site that only looks likely gets more rounds of those, which share the risk.
+_ROUNDS, _LIKELY = 3, 0.05
 # Without holds: to choose among sites, and to confirm one. Slow trials are fewer.
-_FIRST_UNAIDED_TRIALS, _UNAIDED_TRIALS, _UNAIDED_SECONDS = 48, 100, 4.0
+_FIRST_UNAIDED_TRIALS, _UNAIDED_TRIALS, _UNAIDED_SECONDS = 30, 100, 4.0
+_MANY_WORKERS = 8
 # A site that fails less often than this may be only the edge of the window, or an innocent one.
 # The sweep then goes on, for this share of the time that is left.
 _GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
 # The executed sites on either side that are tried in a site's place.
 _NEIGHBOURS = 4
-# So many random groups from other functions are tried. Sites are many if a quarter of them fail.
+# So many random groups from other functions are tried. Sites are many if a quarter of them fail,
+# and that is more than would unaided.
 _OTHER_GROUPS = 16
 
 
@@ -53,10 +56,11 @@ class Hunt:
     def __init__(self, loop: HeldLoop, seed: int, kinds: Collection[Kind] | None = None) -> None:
         """Trials are numbered from `seed`. With `kinds`, no other fault is followed."""
         self._loop, self._kinds, self._numbers = loop, kinds, itertools.count(seed)
-        self._narrowing = Narrowing(self._fails, lambda: self._unaided)
+        self._narrowing = Narrowing(self._fails, self._unaided)
         self._until = 0.0
         self._preferences: dict[Choice, Preference] = {}
-        self._promising: Style | None = None
+        self._promising = STYLES[0]
+        self._without: dict[bool, Count] = {}
         self.tally = Tally()
         """Of all its trials."""
 
@@ -115,15 +119,20 @@ class Hunt:
 
     def _confirm(self, choice: Choice) -> Pinned | None:
         self._loop.show_again()
-        tally, count, preference, used = Tally(), Count(), Preference(), list[Style]()
-        with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
-            for _ in range(_CONFIRMING_TRIALS):
-                used.append(style := preference.choose())
-                part = self._trial(partial(self._loop.attempt, choice, style=style), timed=False)
-                preference.note(style, failed := self._shows_the_fault(part))
-                tally, count = tally + part, count + Count(1, failed)
-        unaided = self._without_holds(used) if count.failures else Count()
-        if chance_of_so_many(count, unaided) > _RISK:
+        tally, count, unaided, preference = Tally(), Count(), Count(), Preference()
+        for _ in range(_ROUNDS):
+            used = list[Style]()
+            with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
+                for _ in range(_CONFIRMING_TRIALS):
+                    used.append(style := preference.choose())
+                    part = self._trial(partial(self._loop.attempt, choice, style=style), False)
+                    preference.note(style, failed := self._shows_the_fault(part))
+                    tally, count = tally + part, count + Count(1, failed)
+            unaided += self._without_holds(used) if count.failures else Count()
+            chance = chance_of_so_many(count, unaided)
+            if not _RISK / _ROUNDS < chance < _LIKELY or time.monotonic() > self._until:
+                break
+        if chance > _RISK / _ROUNDS:
             return None
         loop = self._loop
         run = LaneRun.of(loop, tally, loop.runner.setting.lane.replace(holds=choice))
@@ -141,11 +150,16 @@ class Hunt:
             group = dice.sample(others, min(GROUP, len(others)))
             attempt = partial(self._loop.attempt, group, style=style, share=FOR_A_GROUP)
             failures += self._shows_the_fault(self._trial(attempt))
-        return failures >= _OTHER_GROUPS / 4
+        seen, unaided = Count(_OTHER_GROUPS, failures), self._unaided(True) + self._unaided(False)
+        return failures >= _OTHER_GROUPS / 4 and chance_of_so_many(seen, unaided) < _LIKELY
 
-    @functools.cached_property
-    def _unaided(self) -> Count:
-        return self._without_holds(STYLES, _FIRST_UNAIDED_TRIALS)
+    def _unaided(self, many: bool | None = None) -> Count:
+        """With many workers or with few; by default, as in the last trial that failed."""
+        many = self._promising.workers >= _MANY_WORKERS if many is None else many
+        if many not in self._without:
+            like = [style for style in STYLES if (style.workers >= _MANY_WORKERS) == many]
+            self._without[many] = self._without_holds(like, _FIRST_UNAIDED_TRIALS)
+        return self._without[many]
 
     def _without_holds(self, styles: Sequence[Style], trials: int = _UNAIDED_TRIALS) -> Count:
         """With the workers of those styles, whose number may be enough to show the fault."""

@@ -6,6 +6,7 @@ counts only once fresh trials have failed far more often with it than without.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from math import ceil, log
 
 from ireeharness.results.report import Count
 from ireeharness.trials.statistics import chance_of_so_many
@@ -15,10 +16,14 @@ Choice = tuple[str, ...]
 
 # Of a failed trial's sites. The guilty one was mostly among the last that were held.
 _SUSPECTS, _FIRST_SUSPECTS = 16, 3
+# A fault that comes this often unaided fails many innocent groups. Following one takes dozens of
+# trials, so a group must first fail so many times in a row that luck would seldom do it.
+_NOISY, _LUCKY_LEADS = 0.08, 0.15
 # Where no site does it alone, they get so many trials together to fail twice.
 _TRIES_TOGETHER, _TOGETHER_RISK = 32, 0.2
 # A site is needed if the others pass this many times as often as it takes them all to fail.
 _TO_BE_NEEDED = 3
+_TRIES_ALONE = 8
 
 # The fresh trials for a site that has failed once, and the chance that luck gets it through them.
 _SECOND_LOOK, _SECOND_LOOK_RISK = 8, 0.02
@@ -29,17 +34,37 @@ _FINALISTS = 3
 
 class Narrowing:
     def __init__(self, fails: Callable[[Choice], bool], unaided: Callable[[], Count]) -> None:
-        """`fails` runs one trial. `unaided` is asked only once there is something to compare."""
+        """`fails` runs one trial. `unaided` is of trials like the last that failed."""
         self._fails, self._unaided = fails, unaided
         self._counts: dict[Choice, Count] = defaultdict(Count)
 
     def follow(self, lead: Sequence[str]) -> Choice | None:
         """The fewest sites that make the fault come. `lead` has the latest first."""
-        singles: list[Choice] = [(site,) for site in lead[:_SUSPECTS]]
+        group = tuple(lead[:_SUSPECTS])
+        if not (group and self._is_more_than_luck(group)):
+            return None
+        singles: list[Choice] = [(site,) for site in group]
         first = singles[:_FIRST_SUSPECTS]
         if found := self._first_to_stand_out([*first, *singles, *first]):
             return found
-        return self._fewest(tuple(lead[:_SUSPECTS])) if len(lead) > 1 else None
+        if len(group) == 1 or not (fewest := self._fewest(group)):
+            return None
+        # A site may do it alone after all, in a style that it has yet to be tried in.
+        if len(fewest) > 1 and (
+            found := self._first_to_stand_out([(site,) for site in fewest] * _TRIES_ALONE)
+        ):
+            return found
+        return fewest if self._noise < _NOISY or self._stands_out(fewest) else None
+
+    @property
+    def _noise(self) -> float:
+        unaided = self._unaided()
+        return unaided.failures / (unaided.trials + 1)
+
+    def _is_more_than_luck(self, group: Choice) -> bool:
+        if (noise := self._noise) < _NOISY:
+            return True
+        return all(self._try(group) for _ in range(min(_STREAK, ceil(log(_LUCKY_LEADS, noise)))))
 
     def _fewest(self, together: Choice) -> Choice | None:
         """Leaves out one site after another, for as long as the rest still fail."""
@@ -70,7 +95,9 @@ class Narrowing:
 
     def _stands_out(self, choice: Choice) -> bool:
         fresh = Count()
-        while fresh.trials < _SECOND_LOOK:
+        while (left := _SECOND_LOOK - fresh.trials) > 0:
+            if chance_of_so_many(fresh + Count(left, left), self._unaided()) >= _SECOND_LOOK_RISK:
+                return False
             fresh += Count(1, self._try(choice))
             if fresh.failures > 1 and chance_of_so_many(fresh, self._unaided()) < _SECOND_LOOK_RISK:
                 return True
