@@ -72,7 +72,7 @@ def _verdict(verdict: Verdict) -> Iterator[str]:
 
 def _window(window: Window) -> Iterator[str]:
     yield "### Window"
-    yield wording.WINDOW
+    yield wording.window_text(window)
     if window.instructions:
         yield markdown.code("\n".join(window.instructions))
     yield markdown.facts(wording.window_facts(window.replace(command=None)))

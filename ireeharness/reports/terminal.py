@@ -183,7 +183,7 @@ class _Page:
 
     def window(self, window: Window) -> None:
         self.gap()
-        self.line(wording.WINDOW, "bold")
+        self.line(wording.window_text(window), "bold")
         for instruction in window.instructions:
             self.line(f"  {instruction}", "bold" if instruction.startswith("=>") else "dim")
         self.facts(wording.window_facts(window))

@@ -92,7 +92,7 @@ class Window(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """An instruction before which a delay makes the fault come."""
 
     site: str
-    """For `--hold`. Where two threads must be held, it is two sites with a comma between."""
+    """For `--hold`. Where it takes several sites, it has commas between them."""
     function: str | None
     source: str | None
     trials: int

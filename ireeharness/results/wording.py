@@ -25,8 +25,6 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
-WINDOW = "It fails when a thread is held before the marked instruction:"
-
 _VERDICTS = {
     "kernel": "The fault is in the generated kernels",
     "scheduler": "The fault is in the task scheduler",
@@ -183,6 +181,12 @@ def stress_facts(stress: StressSummary) -> list[tuple[str, str]]:
         ),
         ("Sites held", stress.sites and coverage_text(stress.sites)),
     )
+
+
+def window_text(window: Window) -> str:
+    if "," in window.site:
+        return "It fails when threads are held before all of the marked instructions:"
+    return "It fails when a thread is held before the marked instruction:"
 
 
 def window_facts(window: Window) -> list[tuple[str, str]]:

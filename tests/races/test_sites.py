@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from ireeharness.diagnostics.code import binary, lines, naming
 from ireeharness.engines.holds.sites import SiteMismatch, Sites, split
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.results.report import Count
+from ireeharness.trials.pinning import window
 
 WORKER = "iree_task_worker_thread_entry"
 
@@ -103,3 +105,16 @@ def test_names_by_likeness_are_right_where_the_truth_is_known(stock):
     assert WORKER in names.values()
     assert len(names) > 1500
     assert {address: truth[address] for address in names} == names
+
+
+def test_a_window_of_several_sites_says_where_each_is(built):
+    sites = built("-g")
+    names = [
+        *(site.name for site in sites.within(sites.binary.function_at(sites.find("work").address))),
+        "main",
+    ]
+    found = window.describe(sites, names, Count(20, 20), Count(100, 0), [])
+    assert [line for line in found.instructions if line.endswith(":")] == ["work:", "main:"]
+    marked = [line for line in found.instructions if line.startswith("=>")]
+    assert len(marked) == len(names)
+    assert not found.source or marked[-1].endswith("; work.c:8")

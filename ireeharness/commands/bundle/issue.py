@@ -80,7 +80,7 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
 def _window(manifest: Manifest) -> Iterator[str]:
     if not (window := manifest.window):
         return
-    yield wording.WINDOW
+    yield wording.window_text(window)
     yield code("\n".join(window.instructions))
     yield facts(wording.window_facts(window))
     own = " Add `--runtime` with that binary." if manifest.own_runtime else ""

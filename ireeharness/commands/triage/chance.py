@@ -25,7 +25,7 @@ NAMES: dict[Mode, str] = {
 
 # Far from the numbers of any other experiment's trials.
 _SEEDS, _HUNTING_SEEDS = 1 << 30, 1 << 31
-# The sweeps that a hunt may make. The second has longer holds.
+# The sweeps that a hunt may make.
 _LAPS = 2
 
 
@@ -81,18 +81,18 @@ class Chance:
         # One race can crash, hang or lose work. But a fault seen without holds may be another one.
         kinds = None if held else {finding.kind for finding in symptom.run.result.findings}
         hunt = Hunt(loop, self._study.seed + _HUNTING_SEEDS, kinds)
+        began = time.monotonic()
         try:
-            self.pinned = hunt.run(share.tally.leads, time.monotonic() + seconds, _LAPS)
+            self.pinned = hunt.run(share.tally.leads, began + seconds, _LAPS)
         finally:
             mix.close()
+            share.seconds += time.monotonic() - began
             share.tally += hunt.tally
             self._record(lane, mix, "holds")
         if self.pinned is None:
             return None
-        window, run = self.pinned.window, self.pinned.run
-        name = f"holding {window.site}"
-        unaided = f"without it, {window.unaided_failures} of {window.unaided_trials}"
-        self._study.record(name, run, unaided)
+        name, run = "holding the window", self.pinned.run
+        self._study.record(name, run)
         assert run.result.lane is not None
         return Symptom(name, run.result.lane, run, symptom.workload)
 

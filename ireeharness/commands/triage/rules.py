@@ -106,7 +106,7 @@ def _other_backend(f: Facts) -> X:
     return X.NATIVE if _on_vmvx(f) else X.VMVX
 
 
-_HELD = "Delaying a thread at one instruction makes it fail, and the kernels are cleared."
+_HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."
 
 RULES = (
     # What the symptom says by itself.

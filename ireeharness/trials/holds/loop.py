@@ -44,7 +44,7 @@ class HeldLoop(TrialLoop):
         self._seconds = 0.0
         self._visits = Visits()
         self._sweep: Iterator[tuple[Style, Hold]] | None = None
-        self._preference = Preference()
+        self._preference = Preference(len(runner.setting.lane.holds))
 
     def run(
         self, seeds: range, until: float, closing: bool = False, seed: int | None = None

@@ -35,6 +35,7 @@ STYLES = (
     Style(2, 51.2e-3, 2, 0),  # lets the others finish a small job even on a loaded machine
     Style(4, 0.4e-3, 1, 5),
 )
+CROWDED = tuple(style for style in STYLES if style.together == _EVERY_THREAD)
 TRIALS_FOR_EVERY_STYLE = 2 * len(STYLES)
 """A hold's rate is that of its best style, which takes up to so many trials to find."""
 
@@ -60,8 +61,10 @@ def hold(image: str, sites: tuple[Site, ...], style: Style, share: Share, second
 class Preference:
     """Keeps to a style while it makes trials fail, and otherwise tries the others in turn."""
 
-    def __init__(self, first: Style | None = None) -> None:
-        self._order = sorted(STYLES, key=lambda style: style != first)
+    def __init__(self, sites: int = 1, first: Style | None = None) -> None:
+        """Several sites are for holding several threads."""
+        useful = (style for style in STYLES if sites == 1 or style.together > 1 or style == first)
+        self._order = sorted(useful, key=lambda style: style != first)
         self._counts: dict[Style, Count] = defaultdict(Count)
 
     def choose(self) -> Style:

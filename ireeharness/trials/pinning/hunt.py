@@ -72,6 +72,7 @@ class Hunt:
         best, self._until = None, until
         with suppress(_TimeIsUp), activity("Holding threads in the scheduler") as update:
             for lead in itertools.chain(leads, self._sweep(laps)):
+                self._preferences.pop((), None)
                 if not (choice := self._narrowing.follow(lead)):
                     continue
                 update(f"Holding threads around {choice[0]}")
@@ -119,7 +120,8 @@ class Hunt:
 
     def _confirm(self, choice: Choice) -> Pinned | None:
         self._loop.show_again()
-        tally, count, unaided, preference = Tally(), Count(), Count(), Preference()
+        began = time.monotonic()
+        tally, count, unaided, preference = Tally(), Count(), Count(), Preference(len(choice))
         for _ in range(_ROUNDS):
             used = list[Style]()
             with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
@@ -136,6 +138,7 @@ class Hunt:
             return None
         loop = self._loop
         run = LaneRun.of(loop, tally, loop.runner.setting.lane.replace(holds=choice))
+        run.result.seconds = time.monotonic() - began
         assert loop.sites is not None
         window = windows.describe(loop.sites, choice, count, unaided, run.result.findings)
         return Pinned(window, run)
@@ -172,7 +175,9 @@ class Hunt:
         return count
 
     def _fails(self, choice: Choice) -> bool:
-        preference = self._preferences.setdefault(choice, Preference(self._promising))
+        """The parts of one group share a preference, as each has few trials."""
+        key, new = choice if len(choice) == 1 else (), Preference(len(choice), self._promising)
+        preference = self._preferences.setdefault(key, new)
         style = preference.choose()
         failed = self._shows_the_fault(
             self._trial(partial(self._loop.attempt, choice, style=style))

@@ -20,12 +20,10 @@ def describe(
     """The function and the source are those of the first site."""
     binary, addresses = sites.binary, [sites.find(name).address for name in names]
     functions = [function for address in addresses if (function := binary.function_at(address))]
-    inlined = lines.inlined_at(binary.path, addresses[0])
-    own = next((frame for frame in inlined if not is_helper(frame)), next(iter(inlined), None))
     return Window(
         site=",".join(names),
         function=functions[0].name,
-        source=own.source if own else None,
+        source=_source(sites, addresses[0]),
         trials=held.trials,
         failures=held.failures,
         unaided_trials=unaided.trials,
@@ -34,15 +32,17 @@ def describe(
         sha256=cache.digest(binary.path),
         instructions=[
             line
-            for pair in zip(functions, addresses, strict=True)
-            for line in _listing(sites, *pair)
+            for function in dict.fromkeys(functions)
+            for line in _listing(sites, function, addresses)
         ],
-        inlined=list(inlined),
+        inlined=list(lines.inlined_at(binary.path, addresses[0])),
         failed_in=_place_of_failure(sites, findings),
     )
 
 
-def _listing(sites: Sites, function: Function, address: int) -> list[str]:
+def _listing(sites: Sites, function: Function, held: Sequence[int]) -> list[str]:
+    """Around each of its sites. With several, it says which function and lines they are in."""
+
     def spell(instruction: Instruction) -> str:
         text, callee = instruction.text, sites.callee(instruction)
         operation, _, target = text.rpartition(" ")
@@ -51,12 +51,27 @@ def _listing(sites: Sites, function: Function, address: int) -> list[str]:
         elif target.lstrip("#").startswith("0x") and target[-1] != "]":
             offset = int(target.lstrip("#"), 16) - function.address
             text = f"{operation} +{offset:#x}" if 0 <= offset < function.size else text
-        mark = "=>" if instruction.address == address else "  "
+        mark = "=>" if instruction.address in held else "  "
+        if mark == "=>" and len(held) > 1 and (source := _source(sites, instruction.address)):
+            text += f"  ; {source.rpartition('/')[2]}"
         return f"{mark} {instruction.address - function.address:+#7x}  {text}"
 
     instructions = decode(sites.binary, function)
-    at = [instruction.address for instruction in instructions].index(address)
-    return [spell(one) for one in instructions[max(0, at - _BEFORE) : at + _AFTER + 1]]
+    marked = [at for at, instruction in enumerate(instructions) if instruction.address in held]
+    shown = {near for at in marked for near in range(max(0, at - _BEFORE), at + _AFTER + 1)}
+    listing = [f"{function.name or sites.spell(function, function.address)}:"] if held[1:] else []
+    for at, instruction in enumerate(instructions):
+        if at in shown:
+            listing.append(spell(instruction))
+        elif at - 1 in shown and at < marked[-1]:
+            listing.append("       ...")
+    return listing
+
+
+def _source(sites: Sites, address: int) -> str | None:
+    """Of the scheduler's own code, and not of a helper that was inlined into it."""
+    inlined = lines.inlined_at(sites.binary.path, address)
+    return next((frame.source for frame in sorted(inlined, key=is_helper)), None)
 
 
 def _place_of_failure(sites: Sites, findings: Sequence[Finding]) -> Frame | None:
@@ -68,7 +83,7 @@ def _place_of_failure(sites: Sites, findings: Sequence[Finding]) -> Frame | None
             if frame.module != str(binary.path) or frame.offset is None or frame.source:
                 return frame
             address = binary.base + frame.offset
-            source = next((f.source for f in lines.inlined_at(binary.path, address)), None)
+            source = _source(sites, address)
             function = binary.function_at(address)
             return frame.replace(
                 function=function and sites.spell(function, address), source=source
