@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ireeharness.engines.select import start
 from ireeharness.engines.setting import Setting
@@ -72,7 +73,8 @@ class Mix:
         share = self.shares[mode]
         if share.loop is None:
             runner = start(replace(self.setting, lane=lane_for(mode, self.setting.lane)))
-            kind = HeldLoop if mode == "holds" else TrialLoop
+            deep = self.setting.lane.holds == EVERY_SITE  # as sweeps are all that was asked for
+            kind = partial(HeldLoop, deep=deep) if mode == "holds" else TrialLoop
             share.loop = kind(runner, fresh=self._fresh, module=self._module)
         return share.loop
 

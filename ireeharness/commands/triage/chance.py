@@ -60,15 +60,25 @@ class Chance:
         self, seconds: float, among: Sequence[Mode] = (), trials: int = _SEEDS, laps: int = _SEEDS
     ) -> Symptom | None:
         """Ends early once each lane has had `trials` of each kind, or `laps` sweeps for holds."""
-        lanes = [self._lane]
-        if self._lane.hal_driver == "local-sync" and not self._study.workload.is_executable:
-            lanes.append(self._lane.on_driver("local-task"))
-        until = time.monotonic() + seconds
+        lanes, until = self._lanes(), time.monotonic() + seconds
         for index, lane in enumerate(lanes):
             share = (until - time.monotonic()) / (len(lanes) - index)
             if symptom := self._search(lane, time.monotonic() + share, among, trials, laps):
                 return symptom
         return None
+
+    def _lanes(self) -> list[Lane]:
+        """The user's, and local-task on that runtime and on each sanitized one that they gave."""
+        own, study = self._lane, self._study
+        if study.workload.is_executable or not own.on_cpu:
+            return [own]
+        task = own.on_driver("local-task")
+        sanitized = (
+            task.replace(sanitizer=sanitizer, runtime=path, engine=None)
+            for sanitizer, path in study.runtimes.items()
+            if sanitizer not in ("plain", own.sanitizer)
+        )
+        return list(dict.fromkeys([own, task, *sanitized]))
 
     def pin(self, symptom: Symptom, seconds: float) -> Symptom | None:
         """The symptom again, under the hold that makes it common. Raises `CannotTest`."""
@@ -163,4 +173,6 @@ class Chance:
         return run
 
     def _name(self, lane: Lane, mode: Mode) -> str:
+        if lane.sanitizer != self._lane.sanitizer:
+            return f"{NAMES[mode]}, on the {lane.sanitizer} runtime"
         return NAMES[mode] + (", on local-task" if lane.hal_driver != self._lane.hal_driver else "")

@@ -48,8 +48,10 @@ def lanes(
         return [lane.on_driver(experiment.value, backend)]
     if experiment in SANITIZER_LANES:
         sanitizer, driver = SANITIZER_LANES[experiment]
-        checked = lane.replace(sanitizer=sanitizer, runtime=runtimes.get(sanitizer), chaos=False)
-        checked = checked.replace(holds=(), contract=False)
+        checked = lane.replace(sanitizer=sanitizer, runtime=runtimes.get(sanitizer), holds=())
+        # Such a runtime sees only the races of threads that meet, and by itself may start just one.
+        meeting = bool(checked.runtime) and driver == "local-task"
+        checked = checked.replace(chaos=meeting, contract=False)
         if lane.launcher and not checked.runtime:
             if not lane.holds:
                 raise CannotTest(f"Under a launcher it needs a --runtime built with {sanitizer}")

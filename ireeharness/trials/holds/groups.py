@@ -24,8 +24,11 @@ class Group(NamedTuple):
     """Sites that no trial has executed yet. They cost nothing until one does."""
 
 
-def sweeps(survey: Survey, seed: int) -> Iterator[Group]:
-    """Without end. A sweep has every site, and every set of sites that share a word."""
+def sweeps(survey: Survey, seed: int, deep: bool = False) -> Iterator[Group]:
+    """Without end. A sweep has every site, and every set of sites that share a word.
+
+    A `deep` one also has those of neighbouring words, for a handshake that takes two.
+    """
     dice = random.Random(seed)
 
     def cut(sites: Collection[Site]) -> list[tuple[Site, ...]]:
@@ -55,6 +58,8 @@ def sweeps(survey: Survey, seed: int) -> Iterator[Group]:
             yield from apart(sites, lap)
         # A word that is updated atomically has a protocol, whose flaw may take several holds.
         yield from (Group(some, style, lap) for style in CROWDED for some in sharing(True))
+        for style in CROWDED if deep else ():
+            yield from (Group(x, style, lap) for sites in survey.adjoining for x in cut(sites))
         for sites in (survey.executed - likely, atomic):
             yield from apart(sites, lap)
         yield from apart(survey.executed - survey.held, lap)  # they ran while others were held

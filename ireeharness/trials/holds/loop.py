@@ -32,8 +32,10 @@ _SURVEYS_OF_FUNCTIONS, _SURVEYS_OF_SITES = 2, 3
 class HeldLoop(TrialLoop):
     """Holds the lane's sites in every trial. For `all`, it surveys the scheduler and sweeps it."""
 
-    def __init__(self, runner: Runner, **how: Any) -> None:
+    def __init__(self, runner: Runner, *, deep: bool = False, **how: Any) -> None:
+        """`deep` is as for `groups.sweeps`."""
         super().__init__(runner, **how)
+        self._deep = deep
         self.sites: Sites | None = None
         """Of the file that holds the scheduler, once a trial has shown which that is."""
         self.survey: Survey | None = None
@@ -143,7 +145,7 @@ class HeldLoop(TrialLoop):
             yield style, Hold(self._image, tuple(survey.candidates))
         if not survey.executed:
             raise CannotTest(f"Holds found no code of the scheduler's in {sites.binary.path}")
-        for group in groups.sweeps(survey, seed):
+        for group in groups.sweeps(survey, seed, self._deep):
             self.laps = group.lap
             hold = styles.hold(self._image, group.sites, group.style, FOR_A_GROUP, self._seconds)
             yield group.style, hold._replace(sites=group.sites + group.unseen)

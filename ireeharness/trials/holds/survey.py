@@ -20,6 +20,8 @@ _WORK = re.compile(r"iree_(?:vm|vmvx|uk|hal_vmvx|elf|math|fpu)_")
 _ATOMIC_HELPER = re.compile(r"__(?:aarch64|atomic|tsan_atomic)")
 # A byte counts with its word, since neighbouring fields are often updated together.
 _WORD = 8
+# In words. A flag and the state that it guards are mostly no further apart.
+_NEAR = 2
 
 
 class Survey:
@@ -32,6 +34,7 @@ class Survey:
         self.executed: set[Site] = set()
         self.held: set[Site] = set()
         self._sharing: set[frozenset[Site]] = set()
+        self._adjoining: set[frozenset[Site]] = set()
 
     def entries(self) -> dict[Site, Function]:
         """The first instruction of each function that may be IREE's."""
@@ -70,10 +73,18 @@ class Survey:
             for access in accesses if self.candidates[site].shared and repeats else ():
                 users[access.address // _WORD].add(site)
                 threads[access.address // _WORD].add(access.thread)
-        self._sharing |= {
-            frozenset(sites)
+        shared = {
+            word: frozenset(sites)
             for word, sites in users.items()
             if len(threads[word]) > 1 and any(self.candidates[site].writes for site in sites)
+        }
+        self._sharing.update(shared.values())
+        atomic = {word: frozenset(filter(self.is_atomic, sites)) for word, sites in shared.items()}
+        self._adjoining |= {
+            sites | others
+            for word, sites in atomic.items()
+            for distance in range(1, _NEAR + 1)
+            if sites and (others := atomic.get(word + distance))
         }
 
     def is_atomic(self, site: Site) -> bool:
@@ -85,10 +96,18 @@ class Survey:
     @property
     def sharing(self) -> list[list[Site]]:
         """Sites that touch one word, which several threads use and one writes."""
-        largest = [one for one in self._sharing if not any(one < other for other in self._sharing)]
-        return sorted(map(sorted, largest))
+        return _largest(self._sharing)
+
+    @property
+    def adjoining(self) -> list[list[Site]]:
+        """The atomic operations on two such words that lie close together."""
+        return _largest(self._adjoining)
 
     @property
     def likely(self) -> set[Site]:
         """Where a window most often ends: at an atomic operation, or at another shared access."""
         return set(filter(self.is_atomic, self.executed)).union(*self._sharing)
+
+
+def _largest(sets: set[frozenset[Site]]) -> list[list[Site]]:
+    return sorted(sorted(one) for one in sets if not any(one < other for other in sets))

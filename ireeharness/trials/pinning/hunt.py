@@ -32,9 +32,8 @@ _MANY_WORKERS = 8
 _GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
 # The executed sites on either side that are tried in a site's place.
 _NEIGHBOURS = 4
-# So many random groups from other functions are tried. Sites are many if a quarter of them fail,
-# and that is more than would unaided.
-_OTHER_GROUPS = 16
+# Random groups of atomic operations in other functions, and how many must fail for "many sites".
+_OTHER_GROUPS, _MANY = 16, 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Pinned:
     window: Window
     run: LaneRun
     """The trials that confirmed it, in a lane that holds its site."""
+    style: Style
+    """The one that suits it best."""
 
     @property
     def rate(self) -> float:
@@ -72,6 +73,8 @@ class Hunt:
         best, self._until = None, until
         with suppress(_TimeIsUp), activity("Holding threads in the scheduler") as update:
             for lead in itertools.chain(leads, self._sweep(laps)):
+                if self._fails_anyway():
+                    break
                 self._preferences.pop((), None)
                 if not (choice := self._narrowing.follow(lead)):
                     continue
@@ -87,7 +90,7 @@ class Hunt:
                     break
         self._until = until
         with suppress(_TimeIsUp):
-            if best and self._others_fail(best.window):
+            if best and self._others_fail(best.window, best.style):
                 best = replace(best, window=best.window.replace(many_sites=True))
         return best
 
@@ -141,20 +144,23 @@ class Hunt:
         run.result.seconds = time.monotonic() - began
         assert loop.sites is not None
         window = windows.describe(loop.sites, choice, count, unaided, run.result.findings)
-        return Pinned(window, run)
+        return Pinned(window, run, preference.choose())
 
-    def _others_fail(self, window: Window) -> bool:
+    def _others_fail(self, window: Window, style: Style) -> bool:
         survey, dice = self._loop.survey, random.Random(window.site)
         functions = tuple(f"{site.rpartition('+')[0]}+" for site in window.site.split(","))
-        sites = sorted(site.name for site in survey.executed) if survey else []
+        sites = sorted(s.name for s in survey.executed if survey.is_atomic(s)) if survey else []
         others = [site for site in sites if not (window.function and site.startswith(functions))]
-        failures = 0
-        for style in itertools.islice(itertools.cycle(STYLES), _OTHER_GROUPS if others else 0):
+        self._promising, seen = style, Count()
+        for _ in range(_OTHER_GROUPS if others else 0):
             group = dice.sample(others, min(GROUP, len(others)))
             attempt = partial(self._loop.attempt, group, style=style, share=FOR_A_GROUP)
-            failures += self._shows_the_fault(self._trial(attempt))
-        seen, unaided = Count(_OTHER_GROUPS, failures), self._unaided(True) + self._unaided(False)
-        return failures >= _OTHER_GROUPS / 4 and chance_of_so_many(seen, unaided) < _LIKELY
+            seen += Count(1, self._shows_the_fault(self._trial(attempt)))
+        return seen.failures >= _MANY and chance_of_so_many(seen, self._unaided()) < _LIKELY
+
+    def _fails_anyway(self) -> bool:
+        counts = map(self._unaided, (None, True, False))
+        return all(count.failures > count.trials * _GOOD_RATE for count in counts)
 
     def _unaided(self, many: bool | None = None) -> Count:
         """With many workers or with few; by default, as in the last trial that failed."""
