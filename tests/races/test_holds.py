@@ -69,6 +69,12 @@ def test_a_user_s_executable_gets_its_line_whatever_it_does_with_signals(cli, gu
     assert (correct.status, correct.report["stress"]["sites"]["held"] > 0) == (0, True)
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_sweep_leaves_a_sanitizer_s_own_code_alone(cli, guarded, sanitizer):
+    ran = cli("stress", "--hold=all", "--trials=12", "--", guarded(f"-fsanitize={sanitizer}"))
+    assert (ran.status, ran.report["stress"]["sites"]["held"] > 0) == (0, True), ran.text
+
+
 def test_a_program_that_holds_cannot_reach_is_told_so(cli, guarded):
     program = guarded("-static")
     assert cli("stress", "--hold=all", "--trials=3", "--", program).status == 125

@@ -24,7 +24,7 @@ __attribute__((noinline)) int work(int* count, int* out) {
   volatile int own = take(count);
   return *out = own;
 }
-int main(int count, char** words) { return work(&count, (int*)words); }
+int puts(const char*); int main(int count, char** all) { return work(&count, &count) + puts(*all); }
 """
 
 
@@ -84,6 +84,7 @@ def test_a_stripped_file_has_its_functions_and_spells_sites_by_its_name(built):
     address = named.find("work").address
     function = stripped.binary.function_at(address)
     assert function == named.binary.function_at(address)._replace(name=None)
+    assert not any(map(stripped.binary.function_at, stripped.binary.imports))
     assert lines.inlined_at(stripped.binary.path, address) == ()
     for site in stripped.within(function):
         assert site.name.startswith("my_program-s+0x")

@@ -91,10 +91,13 @@ def _read(path: Path, machine: Machine, _changed: int) -> Binary:
         loaded = list(elf.iter_segments("PT_LOAD"))
         data = mapped[: max(segment["p_offset"] + segment["p_filesz"] for segment in loaded)]
         segments = tuple(sorted((segment["p_vaddr"], segment["p_offset"]) for segment in loaded))
+        # The linker's stubs are listed as one function, which every library call goes through.
+        stubs = {part["sh_addr"] for part in elf.iter_sections() if part.name.startswith(".plt")}
         functions = {
             function.address: function
             for index in elf.iter_segments("PT_GNU_EH_FRAME")
             for function in _unwound(index.data(), index["p_vaddr"], data, segments)
+            if function.address not in stubs
         }
         imports = _imports(elf, machine)
     for table in tables[:1]:

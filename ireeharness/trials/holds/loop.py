@@ -134,10 +134,12 @@ class HeldLoop(TrialLoop):
         """Each trial's visits are in `_visits` by the time that the next is asked for."""
         sites = self.sites
         assert sites is not None
-        if sites.binary.is_stripped and detect.flavour_of(sites.binary.path) != "plain":
+        # A sanitizer runs some of its own code with every signal blocked, where a trap would kill.
+        is_plain = detect.flavour_of(sites.binary.path) == "plain"
+        if sites.binary.is_stripped and not is_plain:
             raise CannotTest(f"Holds need the symbols of {sites.binary.path}, as it is sanitized")
         survey = self.survey = Survey(sites)
-        entries = survey.entries()
+        entries = survey.entries(nameless_too=is_plain)
         for style in STYLES[:_SURVEYS_OF_FUNCTIONS]:
             yield style, Hold(self._image, tuple(entries))
             survey.choose_functions(entries, self._visits)

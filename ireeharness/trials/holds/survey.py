@@ -36,13 +36,13 @@ class Survey:
         self._sharing: set[frozenset[Site]] = set()
         self._adjoining: set[frozenset[Site]] = set()
 
-    def entries(self) -> dict[Site, Function]:
+    def entries(self, nameless_too: bool) -> dict[Site, Function]:
         """The first instruction of each function that may be IREE's."""
         binary = self._sites.binary
         functions = [
             function
             for function in binary.functions
-            if (function.name or "").startswith("iree_") or not function.name
+            if (function.name or "").startswith("iree_") or (nameless_too and not function.name)
         ]
         if not 0 < len(functions) <= MAX_SITES:
             raise CannotTest(f"Holds cannot tell IREE's functions from the others in {binary.path}")
