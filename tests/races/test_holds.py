@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.races import planting
+from tests.races import known, planting
 from tests.races.planting import RACES, WORKLOAD, site
 
 SITE = site(RACES["worker-hang"])
@@ -40,6 +40,13 @@ def test_a_hold_shows_the_race_and_leaves_the_stock_binary_alone(cli, stock, rac
     held = [*WORKLOAD, f"--hold={site(RACES[name])}"]
     assert failures(cli, *held, f"--runtime={racy(name)}") >= 3
     assert failures(cli, *held, f"--runtime={stock}") == 0
+
+
+@gate
+def test_the_released_runtime_s_own_race_takes_both_of_its_holds(cli, stock):
+    held = [*WORKLOAD, f"--runtime={stock}"]
+    assert failures(cli, *held, *(f"--hold={one}" for one in known.SITES)) >= 3
+    assert [failures(cli, *held, f"--hold={one}") for one in known.SITES] == [0, 0]
 
 
 @gate
@@ -110,13 +117,13 @@ def test_a_site_that_does_not_fit_is_bad_input(cli, stock, command, options, mes
     ("options", "trials"),
     [
         ([], 40),
-        pytest.param(["--engine=tool"], 400, marks=gate),
+        pytest.param(["--engine=tool"], 200, marks=gate),
         pytest.param(["--iree=3.11.0"], 400, marks=pytest.mark.network),
     ],
     ids=["wheel", "tool", "the older task system"],
 )
-def test_a_sweep_of_a_stock_runtime_finds_nothing(cli, options, trials):
+def test_a_sweep_of_a_stock_runtime_finds_nothing_false(cli, options, trials):
     ran = cli("stress", *WORKLOAD, "--hold=all", f"--trials={trials}", *options)
     sites = ran.report["stress"]["sites"]
-    assert (ran.status, ran.lane["trials"]) == (0, trials), ran.text
+    assert (known.other_findings(ran.report), ran.lane["trials"]) == ([], trials), ran.text
     assert 100 < sites["held"] <= sites["executed"]

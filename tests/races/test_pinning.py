@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.races import planting
+from tests.races import known, planting
 from tests.races.planting import RACES, WORKLOAD
 
 # Other tests share the cores. benchmarks/races.py measures the time, with a budget of 240 s.
@@ -52,6 +52,13 @@ def test_triage_pins_a_race_on_arm64(cli, arm64, tmp_path):
     tool, options = arm64
     copy = planting.plant(tool, tmp_path / "racy", **planting.IN_ARM64)
     pinned(cli("triage", *WORKLOAD, *options, f"--runtime={copy}", BUDGET))
+
+
+@slow
+def test_a_sweep_finds_the_released_runtime_s_own_race(cli, stock):
+    sweep = ["--hold=all", "--fail-fast", "--duration=600"]
+    ran = cli("stress", *WORKLOAD, f"--runtime={stock}", *sweep)
+    assert known.SITES[1] in ran.report["stress"]["window"]["site"], ran.text
 
 
 @gate

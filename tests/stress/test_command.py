@@ -1,10 +1,14 @@
 import json
 import shlex
 import signal
+import sys
+import time
 
 import pytest
 
+from ireeharness import api
 from ireeharness.commands.stress import journal
+from ireeharness.trials import mix
 
 
 def lines(path):
@@ -49,6 +53,27 @@ def test_fail_fast_stops_at_a_rare_crash(cli, sound, inject):
     assert (ran.lane["failures"], ran.finding["kind"]) == (1, "crash")
     assert ran.finding["seed"] == ran.lane["trials"] - 1
     assert ran.report["stress"]["steps_to_failure"] == ran.lane["trials"]
+
+
+def test_each_kind_of_trial_has_a_turn_and_checks_the_contract(cli, sound, inject):
+    clean = cli("stress", *sound, "--trials=150").report["stress"]
+    modes = {"unaided", "chaos", *(["holds"] if sys.platform == "linux" else [])}
+    assert {mode for mode, count in clean["modes"].items() if count["trials"]} == modes
+    assert sum(count["trials"] for count in clean["modes"].values()) == clean["trials"]
+    for only in ("--no-chaos", "--hold=all")[: len(modes) - 1]:
+        ran = cli("stress", *sound, "--trials=3", only, env=inject("repeat", 1))
+        assert "repeated" in [f["details"].get("contract") for f in ran.lane["findings"]]
+
+
+def test_the_duration_does_not_count_the_engine_s_build(scatter, monkeypatch):
+    def slow_start(setting, start=mix.start):
+        time.sleep(1.5)
+        return start(setting)
+
+    monkeypatch.setattr(mix, "start", slow_start)
+    began = time.monotonic()
+    counted = api.stress(scatter(racy=False), duration=0.1, chaos=False).stress.seconds
+    assert 0.1 <= counted <= time.monotonic() - began - 1.5
 
 
 def test_fresh_gives_each_trial_a_process(cli, tmp_path):

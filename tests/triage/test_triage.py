@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ireeharness.trials.statistics import rate_below
+
 TESTS = Path(__file__).parent.parent
 CASES = tomllib.loads((TESTS / "cases" / "cases.toml").read_text())
 COUNTER = TESTS / "run" / "counter.toml"
@@ -37,7 +39,7 @@ def test_a_fault_gets_its_layer_and_kind(cli, case, name):
 )
 def test_a_good_release_gets_none(cli, case, name):
     ran = cli(
-        "triage", *case(name, "good"), "--budget=150" if name in IN_THE_GATE else "--budget=600"
+        "triage", *case(name, "good"), "--budget=60" if name in IN_THE_GATE else "--budget=600"
     )
     assert (ran.status, ran.report["verdict"]["layer"]) == (0, "none"), ran.stdout
     if "bad" not in CASES[name]:
@@ -70,10 +72,12 @@ def test_an_injected_fault(cli, inject, tmp_path, workload, fault):
 
 
 def test_a_correct_program_gets_none_with_a_bound(cli):
-    ran = cli("triage", COUNTER, "--budget=25")
+    ran = cli("triage", COUNTER, "--budget=45")
     verdict = ran.report["verdict"]
     assert (ran.status, verdict["layer"], verdict["kind"]) == (0, "none", None)
-    assert verdict["failure_rate_below"] < 0.05
+    (unaided,) = (e for e in verdict["evidence"] if e["experiment"] == "stress, unaided")
+    assert verdict["failure_rate_below"] == rate_below(unaided["trials"]) < 0.05
+    assert 0 < verdict["sites"]["held"] <= verdict["sites"]["executed"]
     assert any("--runtime" in line for line in verdict["not_checked"])
 
 

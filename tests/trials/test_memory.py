@@ -1,5 +1,12 @@
 import pytest
 
+from ireeharness.frontends.load import load
+from ireeharness.results import Finding, Lane, Limits
+from ireeharness.trials.lane import LaneRun, run_lane
+from ireeharness.trials.memory import GrowthCheck
+from ireeharness.trials.summary import blank_result, fail
+from ireeharness.workload.options import WorkloadOptions
+
 # Each call adds 4 KiB to the state, so memory rightly grows on every driver.
 LOG = """\
 util.global private mutable @log : tensor<?xi32>
@@ -33,3 +40,18 @@ def test_a_search_does_not_take_growing_state_for_a_leak(cli, tmp_path):
 def test_a_search_finds_real_growth(cli, case):
     ran = cli("bisect", *case("loop-memory-growth", None), *ONE_POINT)
     assert (ran.status, ran.finding["kind"]) == (1, "memory-growth"), ran.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_symptom"), [("crash", True), ("hang", True), ("error", False)]
+)
+def test_a_fault_that_comes_while_the_calls_are_repeated_is_kept(tmp_path, kind, is_symptom):
+    """But a program need not be made for repeating, and may refuse a call."""
+    (tmp_path / "log.mlir").write_text(LOG)
+    workload, remarks = load(tmp_path / "log.mlir", WorkloadOptions(inputs=["1"])), []
+    failed = LaneRun(blank_result(Lane()))
+    fail(failed.result, Finding(kind=kind, message="it broke", signature=kind))
+    check = GrowthCheck(workload, lambda *_: failed, lambda *remark: remarks.append(remark))
+    found = check.over_the_rounds(Lane(), run_lane(workload, Lane(), Limits()), None)
+    assert (found and found.run) is (failed if is_symptom else None)
+    assert any("it broke" in detail for _, _, detail in remarks) != is_symptom
