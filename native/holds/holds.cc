@@ -176,7 +176,7 @@ void Sample(Site& site, const mcontext_t& machine) {
       value(entry.base) + value(entry.index) * entry.scale + entry.displacement;
   const auto thread = static_cast<int32_t>(SystemCall(SYS_gettid));
   entry.threads[sample] = IsWorkerName(ThreadName().data()) ? thread : -thread;
-  if (entry.hits < kSamples) ArmAfter(site, kFirstRest << sample);
+  if (entry.hits < kSamples) ArmAfter(site, kFirstRest * (1U << sample));
 }
 
 // Mostly few, since a site of start-up or teardown may have one pass, and each costs two signals.
