@@ -13,6 +13,7 @@ from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Lane, Limits, Report
+from ireeharness.results.lane import EVERY_SITE
 
 if TYPE_CHECKING:
     from ireeharness.trials.case import Case
@@ -57,7 +58,13 @@ def _case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
         {"driver": request.lane.driver, "backend": given["backend"]} if request.drivers else {}
     )
     lane = case.lane.replace(**chosen, **{"chaos": True} if chaos else {})
-    return replace(case, lane=lane)
+    if lane.holds and _build(lane) != _build(case.lane):  # the sites are those of the report's
+        lane = lane.replace(holds=EVERY_SITE)
+    return replace(case, lane=lane if lane.hal_driver == "local-task" else lane.replace(holds=()))
+
+
+def _build(lane: Lane) -> object:
+    return lane.runtime, lane.iree_runtime or lane.iree, lane.engine, lane.target
 
 
 def _as_in(report: Report, request: Request) -> Request:

@@ -38,7 +38,7 @@ _LONER_SECONDS = 5.0
 # Of a longer log we read both ends: the first fault is at the start and the fatal one at the end.
 _OUTPUT_LIMIT = 8 << 20
 
-_AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+_AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, psutil.STATUS_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class Child:
                 self.peak_memory = max(self.peak_memory, int(found[1]) << 10)
 
     def is_asleep(self) -> bool:
-        """Whether no thread is waiting for a core or for the disk."""
+        """Whether no thread is waiting for a core, for the disk or to be continued."""
         for process in self._family:
             with suppress(psutil.Error):
                 # Only Linux gives each thread a state of its own.

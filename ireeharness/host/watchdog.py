@@ -62,6 +62,7 @@ class Watchdog:
         self._quiet_since = self._sampled
         self._call_began = self._sampled[0]
         self._ran_in_call = self._ran_without_progress = 0.0
+        self._spun = self._slept = 0.0  # since the last progress
 
     @property
     def seconds_in_call(self) -> float:
@@ -100,7 +101,9 @@ class Watchdog:
         elapsed = max(0.0, now - self._sampled[0] - newly_held)
         self._call_began += newly_held
         self._quiet_since = (self._quiet_since[0] + newly_held, self._quiet_since[1])
-        ran = elapsed if self.may_idle else max(0.0, min(elapsed, cpu - self._sampled[1]))
+        spun = max(0.0, min(elapsed, cpu - self._sampled[1]))
+        ran = elapsed if self.may_idle else spun
+        self._spun, self._slept = self._spun + spun, self._slept + ran - spun
         self._sampled = (now, cpu)
         self._ran_in_call += ran
         self._ran_without_progress += ran
@@ -109,6 +112,7 @@ class Watchdog:
         if (position, progress) != (self._position, self._progress):
             self._position, self._progress = position, progress
             self._quiet_since, self._ran_without_progress = self._sampled, 0.0
+            self._spun = self._slept = 0.0
         busy = abs(cpu - self._quiet_since[1]) > self.idle_seconds * _IDLE_SHARE
         if self.may_idle or busy:
             self._quiet_since = self._sampled
@@ -122,8 +126,19 @@ class Watchdog:
         if timed and self.timeout is not None:
             if self.seconds_in_call > self.timeout:
                 return "timeout"
-        elif self._ran_without_progress > self.stuck_seconds:
+        elif self._is_stuck():
             return "stuck"
         elif self._ran_in_call > self.patience * _PATIENCES_WHILE_PROGRESSING:
             return "slow"
         return "budget" if self.deadline is not None and now > self.deadline else None
+
+    def _is_stuck(self) -> bool:
+        """Earlier trials say little of how long a program that may idle can rightly sleep. They
+        count for that only where a hang is expected: under holds, or after another hang.
+        """
+        if self._ran_without_progress > self.patience or self._spun > self.stuck_seconds:
+            return True
+        if self._slept > self.stuck_seconds and (self._held or self.pace.hangs):
+            self._slept = 0.0
+            return self.is_asleep()
+        return False

@@ -1,3 +1,6 @@
+import os
+import signal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,6 +38,8 @@ def test_a_child_knows_whether_it_is_asleep():
         while not sleeper.is_asleep():
             assert sleeper.wait(0.01) is None
         assert not spinner.is_asleep()
+        os.kill(sleeper.pid, signal.SIGSTOP)
+        assert not sleeper.is_asleep()
 
 
 def test_a_sleeping_host_of_a_gpu_gets_the_full_patience(monkeypatch):
@@ -77,6 +82,14 @@ def test_a_thread_that_is_held_now_and_then_hides_no_hang(monkeypatch):
 @pytest.mark.parametrize(("longest", "second"), [(0.001, 7), (1, 22), (10, 32)])
 def test_earlier_trials_show_how_long_to_wait(monkeypatch, longest, second):
     assert watch(monkeypatch, 1, pace=watchdog.Pace(longest)) == ("stuck", second)
+
+
+def test_a_program_that_may_sleep_is_hurried_only_under_holds(monkeypatch):
+    quick = {"may_idle": True, "pace": watchdog.Pace(0.001)}
+    assert watch(monkeypatch, 0, **quick) == ("stuck", 32)
+    assert watch(monkeypatch, 1, **quick) == ("stuck", 7)
+    assert watch(monkeypatch, 0, held=1, **quick) == ("stuck", 7)
+    assert watch(monkeypatch, 0, held=1, is_asleep=lambda: False, **quick) == ("stuck", 32)
 
 
 def test_a_proven_hang_is_quick_to_tell_again_and_shortens_no_other_wait(monkeypatch):

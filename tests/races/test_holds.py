@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from ireeharness import api
+from ireeharness.engines.base import Runner
+from ireeharness.workload import values
 from tests.races import known, planting
 from tests.races.planting import RACES, WORKLOAD, site
 
@@ -96,6 +99,26 @@ def test_a_program_that_holds_cannot_reach_is_told_so(cli, guarded):
 def test_a_pass_says_if_no_thread_came_to_the_site(cli, stock, function, reached):
     ran = cli("run", *WORKLOAD, f"--runtime={stock}", f"--hold={function}")
     assert (ran.status, "No thread was held" in ran.stdout) == (0, not reached)
+
+
+def test_a_held_run_keeps_its_timeline(cli, stock):
+    ran = cli("run", *WORKLOAD, f"--runtime={stock}", "--hold=iree_task_executor_create")
+    assert ran.lane["timeline"]
+    assert [hold["site"] for hold in ran.lane["holds"]] == ["iree_task_executor_create+0x0"]
+
+
+def test_a_wrong_result_before_the_first_hold_is_not_dropped(stock, monkeypatch):
+    def first_is_odd(self, *arguments, trial=Runner.trial, **how):
+        made.append(trial(self, *arguments, **how))
+        if len(made) == 1:
+            made[0].results[0] = [values.parse("i32=1")]
+        return made[-1]
+
+    made = []
+    monkeypatch.setattr(Runner, "trial", first_is_odd)
+    workload = api.load(WORKLOAD[0], api.WorkloadOptions(inputs=["30"]))
+    report = api.run(workload, api.Lane(runtime=str(stock), holds=(SITE,)))
+    assert [finding.kind for finding in report.all_findings()] == ["wrong-result"]
 
 
 @pytest.mark.parametrize(

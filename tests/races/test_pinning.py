@@ -75,6 +75,8 @@ def test_the_window_travels_in_a_bundle(cli, stock, racy, tmp_path):
     assert all(f"--hold={window['site']}" in files[name] for name in ("REPORT.md", "repro.sh"))
     assert not [name for name, text in files.items() if str(tmp_path) in text]
 
+    assert cli("bundle", "verdict.json", "-o", "sync.zip", "--driver=local-sync").report["bundle"]
+
     again = cli("replay", "bug.zip", "--yes", f"--runtime={copy}")
     assert (again.status, again.report["replay"]["reproduced"]) == (1, True), again.text
     assert "every site was held" not in again.stdout

@@ -16,6 +16,7 @@ from ireeharness.commands.stress.campaign import MOST_TRIALS, Campaign, identify
 from ireeharness.commands.stress.pool import Batch, LocalPool, Pool
 from ireeharness.commands.stress.summary import Summary, report_of, so_far
 from ireeharness.engines import select
+from ireeharness.engines.holds.sites import SiteMismatch
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.select import choose, prepare
 from ireeharness.errors import CannotTest, UsageError
@@ -23,6 +24,7 @@ from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
 from ireeharness.results.lane import EVERY_SITE
+from ireeharness.results.report import Count
 from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
@@ -99,7 +101,7 @@ def stress(
     if (run.interrupted or run.refusal) and run.tally.trials:
         report.notes.append(f"Add --resume to go on from here. The journal is {book.path}")
     if run.tally.failures and not run.interrupted and lane.holds in ((), EVERY_SITE):
-        if run.tally.leads:
+        if run.tally.modes.get("holds", Count()).failures:
             _pin(report, run, workload, campaign, limits)
         if not (report.window or report.interrupted):
             _measure_retry(report, workload, lane, limits, fresh)
@@ -183,9 +185,9 @@ def _pin(
     summary, lane = report.stress, lane_for("holds", campaign.lane)
     assert summary is not None
     try:
-        with suppress(CannotTest), select.open_lane(workload, lane, limits) as runner:
-            hunt = Hunt(HeldLoop(runner), 0)
-            if pinned := hunt.run(run.tally.leads, time.monotonic() + _PINNING_SECONDS, laps=0):
+        with suppress(CannotTest, SiteMismatch), select.open_lane(workload, lane, limits) as runner:
+            hunt = Hunt(HeldLoop(runner, deep=campaign.lane.holds == EVERY_SITE), 0)
+            if pinned := hunt.run(run.tally.leads, time.monotonic() + _PINNING_SECONDS, laps=1):
                 window, held = pinned.window, pinned.run.result.lane
                 assert held is not None
                 summary.retry_command = rerun.with_holds(held, window.trials, campaign.arguments)

@@ -43,7 +43,8 @@ class HeldLoop(TrialLoop):
         """How many sweeps are finished."""
         self.style = STYLES[0]
         """Of the latest trial."""
-        self._seconds = 0.0
+        self.is_surveyed = False
+        self._seconds, self._closing = 0.0, False
         self._visits = Visits()
         self._sweep: Iterator[tuple[Style, Hold]] | None = None
         self._preference = Preference(len(runner.setting.lane.holds))
@@ -53,6 +54,7 @@ class HeldLoop(TrialLoop):
     ) -> Iterator[Tally]:
         names = self.runner.setting.lane.holds
         for number in seeds:
+            self._closing = closing and number == seeds[-1]
             if names == EVERY_SITE:
                 tally = self.sweep(number)
             else:
@@ -92,7 +94,7 @@ class HeldLoop(TrialLoop):
 
     def _run(self, style: Style, hold: Hold | None, number: int, seed: int) -> Tally:
         self.style = style
-        trial = self._perturbed(self._perturbation(seed, hold), self._fresh)
+        trial = self._perturbed(self._perturbation(seed, hold), self._fresh or self._closing)
         self._visits = trial.visits
         if hold:
             self._require_soundness(trial)
@@ -113,13 +115,14 @@ class HeldLoop(TrialLoop):
 
     def _settle(self, seed: int) -> Trial | None:
         """Learns the right result, the time of a trial and the scheduler's file from trials
-        without holds. Returns one of those if it did not pass.
+        without holds. Returns one of those if it did not pass, or was outvoted.
         """
         if self.sites:
             return None
         calm: list[Trial] = []
         votes = Counter([self.usual.digest] if self.usual else [])
-        while max(votes.values(), default=0) < 2 and len(calm) < _MOST_CALM_TRIALS:
+        agreeing = 1 if self.runner.setting.workload.is_executable else 2  # it gives no results
+        while not calm or (max(votes.values()) < agreeing and len(calm) < _MOST_CALM_TRIALS):
             calm.append(self.runner.trial(self._perturbation(seed), last=self._fresh))
             votes[calm[-1].digest] += 1
             if calm[-1].findings or calm[-1].skipped:
@@ -128,7 +131,7 @@ class HeldLoop(TrialLoop):
         self._voting = False
         self._seconds = min(sum(t.seconds.values()) or t.own_seconds for t in calm)
         self.sites = Sites(naming.read(_scheduler_file(calm[0].visits)))
-        return None
+        return next((trial for trial in calm if trial.digest != self.usual.digest), None)
 
     def _sweeps(self, seed: int) -> Iterator[tuple[Style, Hold]]:
         """Each trial's visits are in `_visits` by the time that the next is asked for."""
@@ -147,6 +150,7 @@ class HeldLoop(TrialLoop):
             yield style, Hold(self._image, tuple(survey.candidates))
         if not survey.executed:
             raise CannotTest(f"Holds found no code of the scheduler's in {sites.binary.path}")
+        self.is_surveyed = True
         for group in groups.sweeps(survey, seed, self._deep):
             self.laps = group.lap
             hold = styles.hold(self._image, group.sites, group.style, FOR_A_GROUP, self._seconds)

@@ -49,8 +49,8 @@ class Pinned:
         return self.window.failures / self.window.trials
 
 
-class _TimeIsUp(Exception):
-    pass
+class _Over(Exception):
+    """The time is up, or no more trials can help."""
 
 
 class Hunt:
@@ -65,21 +65,21 @@ class Hunt:
         self.tally = Tally()
         """Of all its trials."""
 
-    def run(self, leads: Iterable[Choice], until: float, laps: int = 1) -> Pinned | None:
+    def run(self, leads: Iterable[Choice], until: float, laps: int) -> Pinned | None:
         """Follows the `leads`, and then those of up to `laps` sweeps.
 
         The search ends at that `time.monotonic()`. A site that is in hand is still confirmed.
         """
         best, self._until = None, until
-        with suppress(_TimeIsUp), activity("Holding threads in the scheduler") as update:
-            for lead in itertools.chain(leads, self._sweep(laps)):
+        with suppress(_Over), activity("Holding threads in the scheduler") as update:
+            for lead in itertools.chain(self._sweep(0), leads, self._sweep(laps)):
                 if self._fails_anyway():
                     break
                 self._preferences.pop((), None)
                 if not (choice := self._narrowing.follow(lead)):
                     continue
                 update(f"Holding threads around {choice[0]}")
-                with suppress(_TimeIsUp):
+                with suppress(_Over):
                     choice = self._narrowing.best_of(self._around(choice))
                 if not (pinned := self._confirm(choice)):
                     continue
@@ -89,15 +89,18 @@ class Hunt:
                 if best.rate >= _GOOD_RATE:
                     break
         self._until = until
-        with suppress(_TimeIsUp):
+        with suppress(_Over):
             if best and self._others_fail(best.window, best.style):
                 best = replace(best, window=best.window.replace(many_sites=True))
         return best
 
     def _sweep(self, laps: int) -> Iterator[Choice]:
+        """With no laps, it only finishes the survey."""
         last = self._loop.laps + laps
-        while self._loop.laps < last:
+        while self._loop.laps < last or not self._loop.is_surveyed:
             tally = self._trial(self._loop.sweep)
+            if self._loop.sites is None and self.tally.trials >= _CONFIRMING_TRIALS:
+                raise _Over  # no trial has passed, so there is nothing for a hold to change
             if self._shows_the_fault(tally):
                 self._promising = self._loop.style
                 yield from tally.leads
@@ -127,7 +130,7 @@ class Hunt:
         tally, count, unaided, preference = Tally(), Count(), Count(), Preference(len(choice))
         for _ in range(_ROUNDS):
             used = list[Style]()
-            with suppress(_TimeIsUp), activity(f"Confirming {choice[0]}"):
+            with suppress(_Over), activity(f"Confirming {choice[0]}"):
                 for _ in range(_CONFIRMING_TRIALS):
                     used.append(style := preference.choose())
                     part = self._trial(partial(self._loop.attempt, choice, style=style), False)
@@ -173,7 +176,7 @@ class Hunt:
     def _without_holds(self, styles: Sequence[Style], trials: int = _UNAIDED_TRIALS) -> Count:
         """With the workers of those styles, whose number may be enough to show the fault."""
         count, until = Count(), time.monotonic() + _UNAIDED_SECONDS
-        with suppress(_TimeIsUp):
+        with suppress(_Over):
             while not count.trials or (count.trials < trials and time.monotonic() < until):
                 for style in sorted(styles):
                     tally = self._trial(partial(self._loop.attempt, (), style=style), timed=False)
@@ -197,9 +200,9 @@ class Hunt:
 
     def _trial(self, run: Callable[[int], Tally], timed: bool = True) -> Tally:
         if self.tally.skipped or (timed and time.monotonic() > self._until):
-            raise _TimeIsUp
+            raise _Over
         tally = run(next(self._numbers))
         self.tally += tally
         if tally.skipped:
-            raise _TimeIsUp
+            raise _Over
         return tally
