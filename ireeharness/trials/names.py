@@ -6,7 +6,7 @@ from pathlib import Path
 from ireeharness.diagnostics.code import naming
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.kinds import TOOL
-from ireeharness.errors import UsageError
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Details, Finding, Frame, Limits
 from ireeharness.trials.lane import LaneRun, run_lane
 
@@ -22,7 +22,7 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
         return
 
     if setting.lane.holds:  # their sites are not the tool's, so it would not recur there
-        result.findings = [_by_likeness(finding) for finding in result.findings]
+        result.findings = [by_likeness(finding) for finding in result.findings]
         return
     finding, lane = result.findings[number], setting.lane.replace(engine=TOOL.name)
     try:
@@ -40,11 +40,16 @@ def name_frames(run: LaneRun, limits: Limits, trials: Callable[[], int] = lambda
     result.findings[number] = finding.replace(stacks=twin.stacks, site=site, details=details)
 
 
-def _by_likeness(finding: Finding) -> Finding:
+def by_likeness(finding: Finding) -> Finding:
+    """Names the frames of a stripped module from the tool beside it, where that is here."""
+
     def named(frame: Frame, depth: int) -> Frame:
         if frame.function or frame.offset is None or site_of([frame]) != "runtime":
             return frame
-        binary = naming.read(Path(frame.module or ""))
+        try:
+            binary = naming.read(Path(frame.module or ""))
+        except CannotTest:
+            return frame
         function = binary.function_at(binary.base + frame.offset - (depth > 0))
         return frame.replace(function=function.name if function else None)
 

@@ -42,7 +42,8 @@ def test_triage_pins_a_race(cli, stock, racy, name):
 
 @slow
 def test_triage_pins_a_race_in_the_stripped_module(cli, racy_module):
-    window = pinned(cli("triage", "gpt2-tiny", BUDGET, env=racy_module))
+    window = pinned(ran := cli("triage", "gpt2-tiny", BUDGET, env=racy_module))
+    assert "    iree_task_worker_thread_entry\n" in ran.stdout  # in a stack
     assert window["binary"].startswith("_runtime.")
     assert window["function"].startswith("iree_")
 

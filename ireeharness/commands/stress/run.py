@@ -29,6 +29,7 @@ from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.mix import lane_for, lane_that_showed
+from ireeharness.trials.names import by_likeness
 from ireeharness.trials.pinning.hunt import Hunt
 from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
@@ -185,6 +186,7 @@ def _pin(
     summary, lane = report.stress, lane_for("holds", campaign.lane)
     assert summary is not None
     try:
+        report.lanes[0].findings = list(map(by_likeness, report.lanes[0].findings))
         with suppress(CannotTest, SiteMismatch), select.open_lane(workload, lane, limits) as runner:
             hunt = Hunt(HeldLoop(runner, deep=campaign.lane.holds == EVERY_SITE), 0)
             if pinned := hunt.run(run.tally.leads, time.monotonic() + _PINNING_SECONDS, laps=1):

@@ -17,7 +17,7 @@ from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
 from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
 from ireeharness.results.report import Culprit, Layer
-from ireeharness.trials.names import name_frames
+from ireeharness.trials.names import by_likeness, name_frames
 from ireeharness.trials.statistics import rate_below
 from ireeharness.workload import Workload
 
@@ -94,6 +94,8 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
         verdict.dispatch, verdict.source = first_dispatch.find(study, controls)
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
+    for result in study.lanes if controls.symptom.lane.holds else ():
+        result.findings = list(map(by_likeness, result.findings))  # any of them may be shown
     if study.seconds_left:
         limits = study.limits.replace(
             deadline=time.monotonic() + min(study.seconds_left, _NAMING_SECONDS)
