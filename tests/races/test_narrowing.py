@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ireeharness.results.report import Count
 from ireeharness.trials.holds.styles import STYLES, TRIALS_FOR_EVERY_STYLE, Preference
 from ireeharness.trials.pinning.narrowing import Narrowing
+from ireeharness.trials.pinning.steering import Steering
 
 SITES = [f"f+{offset:#x}" for offset in range(12)]
 leads = st.permutations(SITES)
@@ -52,6 +53,37 @@ def test_a_common_fault_s_innocent_groups_cost_few_trials_and_name_no_site():
     assert [search.follow(SITES) for _ in range(200)].count(None) >= 195
     assert len(trials) < 200 * 8
     assert search.follow([*SITES, "guilty"]) == ("guilty",)
+
+
+def steered(seed, rate, first):
+    """Follows a lead from a trial in the style `first`. `rate` takes the sites and the workers."""
+    dice = random.Random(seed)
+
+    def attempt(choice, style):
+        return dice.random() < rate(choice, style.workers)
+
+    def measure(styles):
+        return sum((Count(1, attempt((), style)) for style in styles * 10), Count())
+
+    steering = Steering(attempt, measure)
+    steering.promising = first
+    steering.take_up_lead()
+    return Narrowing(steering.fails, steering.unaided).follow(dice.sample(SITES, 12))
+
+
+def test_a_lead_is_not_drowned_by_a_number_of_workers_that_fails_anyway():
+    def rate(choice, workers):
+        return 0.9 if SITES[0] in choice and workers > 2 else 0.7 if workers >= 8 else 0.03
+
+    few = next(style for style in STYLES if style.workers == 4)
+    assert [steered(seed, rate, few) for seed in range(200)].count((SITES[0],)) >= 160
+
+
+def test_a_race_that_takes_many_workers_is_followed_there_though_they_fail_unaided_too():
+    def rate(choice, workers):
+        return 0 if workers < 8 else 1 if SITES[0] in choice else 0.2
+
+    assert [steered(seed, rate, STYLES[0]) for seed in range(200)].count((SITES[0],)) >= 160
 
 
 def test_the_best_of_several_sites_in_one_window_is_chosen():

@@ -5,6 +5,7 @@ A site that runs only under contention needs many, and short holds that keep the
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ireeharness.engines.holds.hold import Hold, Site
@@ -67,12 +68,12 @@ class Preference:
         self._order = sorted(useful, key=lambda style: style != first)
         self._counts: dict[Style, Count] = defaultdict(Count)
 
-    def choose(self) -> Style:
+    def choose(self, among: Collection[Style] = STYLES) -> Style:
         def promise(style: Style) -> float:
             """A style that is yet to be tried counts as failing two times in three."""
             return (self._counts[style].failures + 1) / (self._counts[style].trials + 1.5)
 
-        return max(self._order, key=promise)
+        return max((style for style in self._order if style in among), key=promise)
 
     def note(self, style: Style, failed: bool) -> None:
         self._counts[style] += Count(1, failed)

@@ -17,16 +17,16 @@ from ireeharness.trials.holds.styles import FOR_A_GROUP, STYLES, Preference, Sty
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.pinning import window as windows
 from ireeharness.trials.pinning.narrowing import Choice, Narrowing
+from ireeharness.trials.pinning.steering import Steering
 from ireeharness.trials.statistics import chance_of_so_many
 from ireeharness.trials.tally import Tally
 
-# Fresh trials, run as `--hold` runs them. Many sites are tried, so luck is given little room.
+# Fresh trials, which find their style anew. Many sites are tried, so luck is given little room.
 _CONFIRMING_TRIALS, _RISK = 20, 0.001
 # A site that only looks likely gets more rounds of those, which share the risk.
 _ROUNDS, _LIKELY = 3, 0.05
 # Without holds: to choose among sites, and to confirm one. Slow trials are fewer.
 _FIRST_UNAIDED_TRIALS, _UNAIDED_TRIALS, _UNAIDED_SECONDS = 30, 100, 4.0
-_MANY_WORKERS = 8
 # A site that fails less often than this may be only the edge of the window, or an innocent one.
 # The sweep then goes on, for this share of the time that is left.
 _GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
@@ -57,11 +57,10 @@ class Hunt:
     def __init__(self, loop: HeldLoop, seed: int, kinds: Collection[Kind] | None = None) -> None:
         """Trials are numbered from `seed`. With `kinds`, no other fault is followed."""
         self._loop, self._kinds, self._numbers = loop, kinds, itertools.count(seed)
-        self._narrowing = Narrowing(self._fails, self._unaided)
+        measure = partial(self._without_holds, trials=_FIRST_UNAIDED_TRIALS)
+        self._steering = Steering(self._fails, measure)
+        self._narrowing = Narrowing(self._steering.fails, self._steering.unaided)
         self._until = 0.0
-        self._preferences: dict[Choice, Preference] = {}
-        self._promising = STYLES[0]
-        self._without: dict[bool, Count] = {}
         self.tally = Tally()
         """Of all its trials."""
 
@@ -75,7 +74,7 @@ class Hunt:
             for lead in itertools.chain(self._sweep(0), leads, self._sweep(laps)):
                 if self._fails_anyway():
                     break
-                self._preferences.pop((), None)
+                self._steering.take_up_lead()
                 if not (choice := self._narrowing.follow(lead)):
                     continue
                 update(f"Holding threads around {choice[0]}")
@@ -102,7 +101,7 @@ class Hunt:
             if self._loop.sites is None and self.tally.trials >= _CONFIRMING_TRIALS:
                 raise _Over  # no trial has passed, so there is nothing for a hold to change
             if self._shows_the_fault(tally):
-                self._promising = self._loop.style
+                self._steering.promising = self._loop.style
                 yield from tally.leads
 
     def _around(self, choice: Choice) -> list[Choice]:
@@ -132,7 +131,7 @@ class Hunt:
             used = list[Style]()
             with suppress(_Over), activity(f"Confirming {choice[0]}"):
                 for _ in range(_CONFIRMING_TRIALS):
-                    used.append(style := preference.choose())
+                    used.append(style := preference.choose(self._steering.styles))
                     part = self._trial(partial(self._loop.attempt, choice, style=style), False)
                     preference.note(style, failed := self._shows_the_fault(part))
                     tally, count = tally + part, count + Count(1, failed)
@@ -147,31 +146,24 @@ class Hunt:
         run.result.seconds = time.monotonic() - began
         assert loop.sites is not None
         window = windows.describe(loop.sites, choice, count, unaided, run.result.findings)
-        return Pinned(window, run, preference.choose())
+        return Pinned(window, run, preference.choose(self._steering.styles))
 
     def _others_fail(self, window: Window, style: Style) -> bool:
         survey, dice = self._loop.survey, random.Random(window.site)
         functions = tuple(f"{site.rpartition('+')[0]}+" for site in window.site.split(","))
         sites = sorted(s.name for s in survey.executed if survey.is_atomic(s)) if survey else []
         others = [site for site in sites if not (window.function and site.startswith(functions))]
-        self._promising, seen = style, Count()
+        seen = Count()
         for _ in range(_OTHER_GROUPS if others else 0):
             group = dice.sample(others, min(GROUP, len(others)))
             attempt = partial(self._loop.attempt, group, style=style, share=FOR_A_GROUP)
             seen += Count(1, self._shows_the_fault(self._trial(attempt)))
-        return seen.failures >= _MANY and chance_of_so_many(seen, self._unaided()) < _LIKELY
+        unaided = self._steering.unaided(style)
+        return seen.failures >= _MANY and chance_of_so_many(seen, unaided) < _LIKELY
 
     def _fails_anyway(self) -> bool:
-        counts = map(self._unaided, (None, True, False))
+        counts = map(self._steering.unaided, STYLES)
         return all(count.failures > count.trials * _GOOD_RATE for count in counts)
-
-    def _unaided(self, many: bool | None = None) -> Count:
-        """With many workers or with few; by default, as in the last trial that failed."""
-        many = self._promising.workers >= _MANY_WORKERS if many is None else many
-        if many not in self._without:
-            like = [style for style in STYLES if (style.workers >= _MANY_WORKERS) == many]
-            self._without[many] = self._without_holds(like, _FIRST_UNAIDED_TRIALS)
-        return self._without[many]
 
     def _without_holds(self, styles: Sequence[Style], trials: int = _UNAIDED_TRIALS) -> Count:
         """With the workers of those styles, whose number may be enough to show the fault."""
@@ -183,17 +175,8 @@ class Hunt:
                     count += Count(1, self._shows_the_fault(tally))
         return count
 
-    def _fails(self, choice: Choice) -> bool:
-        """The parts of one group share a preference, as each has few trials."""
-        key, new = choice if len(choice) == 1 else (), Preference(len(choice), self._promising)
-        preference = self._preferences.setdefault(key, new)
-        style = preference.choose()
-        failed = self._shows_the_fault(
-            self._trial(partial(self._loop.attempt, choice, style=style))
-        )
-        preference.note(style, failed)
-        self._promising = style if failed else self._promising
-        return failed
+    def _fails(self, choice: Choice, style: Style) -> bool:
+        return self._shows_the_fault(self._trial(partial(self._loop.attempt, choice, style=style)))
 
     def _shows_the_fault(self, tally: Tally) -> bool:
         return any(self._kinds is None or finding.kind in self._kinds for finding in tally.faults)

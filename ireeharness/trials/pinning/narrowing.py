@@ -18,7 +18,7 @@ Choice = tuple[str, ...]
 _SUSPECTS, _FIRST_SUSPECTS = 16, 3
 # A fault that comes this often unaided fails many innocent groups. Following one takes dozens of
 # trials, so a group must first fail so many times in a row that luck would seldom do it.
-_NOISY, _LUCKY_LEADS = 0.08, 0.15
+NOISY, _LUCKY_LEADS = 0.08, 0.15
 # Where no site does it alone, they get so many trials together to fail twice.
 _TRIES_TOGETHER, _TOGETHER_RISK = 32, 0.2
 # A site is needed if the others pass this many times as often as it takes them all to fail.
@@ -30,6 +30,11 @@ _SECOND_LOOK, _SECOND_LOOK_RISK = 8, 0.02
 # A site that fails so many times in a row is as good as any can be.
 _STREAK = 8
 _FINALISTS = 3
+
+
+def noise(unaided: Count) -> float:
+    """The rate of failures, kept below 1."""
+    return unaided.failures / (unaided.trials + 1)
 
 
 class Narrowing:
@@ -54,17 +59,12 @@ class Narrowing:
             found := self._first_to_stand_out([(site,) for site in fewest] * _TRIES_ALONE)
         ):
             return found
-        return fewest if self._noise < _NOISY or self._stands_out(fewest) else None
-
-    @property
-    def _noise(self) -> float:
-        unaided = self._unaided()
-        return unaided.failures / (unaided.trials + 1)
+        return fewest if noise(self._unaided()) < NOISY or self._stands_out(fewest) else None
 
     def _is_more_than_luck(self, group: Choice) -> bool:
-        if (noise := self._noise) < _NOISY:
+        if (rate := noise(self._unaided())) < NOISY:
             return True
-        return all(self._try(group) for _ in range(min(_STREAK, ceil(log(_LUCKY_LEADS, noise)))))
+        return all(self._try(group) for _ in range(min(_STREAK, ceil(log(_LUCKY_LEADS, rate)))))
 
     def _fewest(self, together: Choice) -> Choice | None:
         """Leaves out one site after another, for as long as the rest still fail."""
