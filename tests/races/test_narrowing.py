@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness.results.report import Count
-from ireeharness.trials.holds.styles import STYLES, TRIALS_FOR_EVERY_STYLE, Preference
+from ireeharness.trials.holds.styles import STYLES, TRIALS_FOR_EVERY_STYLE, Preference, nearest
 from ireeharness.trials.pinning.narrowing import Narrowing
 from ireeharness.trials.pinning.steering import Steering
 
@@ -55,8 +55,8 @@ def test_a_common_fault_s_innocent_groups_cost_few_trials_and_name_no_site():
     assert search.follow([*SITES, "guilty"]) == ("guilty",)
 
 
-def steered(seed, rate, first):
-    """Follows a lead from a trial in the style `first`. `rate` takes the sites and the workers."""
+def steering_for(seed, rate, first):
+    """With a lead from a trial in the style `first`. `rate` takes the sites and the workers."""
     dice = random.Random(seed)
 
     def attempt(choice, style):
@@ -68,7 +68,19 @@ def steered(seed, rate, first):
     steering = Steering(attempt, measure)
     steering.promising = first
     steering.take_up_lead()
-    return Narrowing(steering.fails, steering.unaided).follow(dice.sample(SITES, 12))
+    return steering
+
+
+def steered(seed, rate, first):
+    steering = steering_for(seed, rate, first)
+    return Narrowing(steering.fails, steering.unaided).follow(random.Random(seed).sample(SITES, 12))
+
+
+@given(st.sampled_from(STYLES), st.sampled_from(STYLES))
+def test_a_sweep_leaves_a_style_only_if_its_workers_fail_anyway(first, style):
+    assert nearest(style, steering_for(0, lambda *_: 0, first).quiet) == style
+    instead = nearest(style, steering_for(0, lambda _, workers: workers >= 8, first).quiet)
+    assert instead == style if style.workers < 8 else instead.workers == 4
 
 
 def test_a_lead_is_not_drowned_by_a_number_of_workers_that_fails_anyway():

@@ -45,6 +45,7 @@ class HeldLoop(TrialLoop):
         """Of the latest trial."""
         self.is_surveyed = False
         self._seconds, self._closing = 0.0, False
+        self._among: Sequence[Style] = STYLES
         self._visits = Visits()
         self._sweep: Iterator[tuple[Style, Hold]] | None = None
         self._preference = Preference(len(runner.setting.lane.holds))
@@ -65,8 +66,9 @@ class HeldLoop(TrialLoop):
             if tally.skipped or time.monotonic() > until:
                 return
 
-    def sweep(self, number: int) -> Tally:
-        """The next trial of the survey, or of the sweeps that follow it."""
+    def sweep(self, number: int, among: Sequence[Style] = STYLES) -> Tally:
+        """The next trial of the survey, or of the sweeps that follow it, in one of those styles."""
+        self._among = among
         if failed := self._settle(number):
             return self._count(failed, number)
         self._sweep = self._sweep or self._sweeps(number)
@@ -152,9 +154,9 @@ class HeldLoop(TrialLoop):
             raise CannotTest(f"Holds found no code of the scheduler's in {sites.binary.path}")
         self.is_surveyed = True
         for group in groups.sweeps(survey, seed, self._deep):
-            self.laps = group.lap
-            hold = styles.hold(self._image, group.sites, group.style, FOR_A_GROUP, self._seconds)
-            yield group.style, hold._replace(sites=group.sites + group.unseen)
+            self.laps, style = group.lap, styles.nearest(group.style, self._among)
+            hold = styles.hold(self._image, group.sites, style, FOR_A_GROUP, self._seconds)
+            yield style, hold._replace(sites=group.sites + group.unseen)
 
     def _require_soundness(self, trial: Trial) -> None:
         seen = trial.visits.seen

@@ -59,6 +59,12 @@ def hold(image: str, sites: tuple[Site, ...], style: Style, share: Share, second
     return Hold(image, sites, *times, len(sites) * seconds / budget, style.together, style.skips)
 
 
+def nearest(style: Style, among: Collection[Style]) -> Style:
+    return min(
+        among, key=lambda s: (abs(s.workers - style.workers), abs(s.longest - style.longest))
+    )
+
+
 class Preference:
     """Keeps to a style while it makes trials fail, and otherwise tries the others in turn."""
 

@@ -30,6 +30,8 @@ _FIRST_UNAIDED_TRIALS, _UNAIDED_TRIALS, _UNAIDED_SECONDS = 30, 100, 4.0
 # A site that fails less often than this may be only the edge of the window, or an innocent one.
 # The sweep then goes on, for this share of the time that is left.
 _GOOD_RATE, _SHARE_FOR_BETTER = 0.75, 0.4
+# Sweeps keep to the quiet styles for this share of their time, but not in their last lap.
+_QUIET_SHARE = 0.7
 # The executed sites on either side that are tried in a site's place.
 _NEIGHBOURS = 4
 # Random groups of atomic operations in other functions, and how many must fail for "many sites".
@@ -95,9 +97,11 @@ class Hunt:
 
     def _sweep(self, laps: int) -> Iterator[Choice]:
         """With no laps, it only finishes the survey."""
-        last = self._loop.laps + laps
+        last, began = self._loop.laps + laps, time.monotonic()
         while self._loop.laps < last or not self._loop.is_surveyed:
-            tally = self._trial(self._loop.sweep)
+            is_early = time.monotonic() < began + (self._until - began) * _QUIET_SHARE
+            among = self._steering.quiet if is_early and self._loop.laps < last - 1 else STYLES
+            tally = self._trial(partial(self._loop.sweep, among=among))
             if self._loop.sites is None and self.tally.trials >= _CONFIRMING_TRIALS:
                 raise _Over  # no trial has passed, so there is nothing for a hold to change
             if self._shows_the_fault(tally):

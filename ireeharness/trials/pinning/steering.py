@@ -29,12 +29,15 @@ class Steering:
         """Of the last trial that failed."""
         self.styles: Sequence[Style] = STYLES
         """Those that suit the lead."""
+        self.quiet: Sequence[Style] = STYLES
+        """Those in which a sweep's failures are seldom luck, as far as is known."""
 
     def take_up_lead(self) -> None:
         """The lead is from a trial in the `promising` style."""
         self._preferences.pop((), None)
-        most = max(NOISY, noise(self.unaided()))
-        self.styles = [style for style in STYLES if noise(self.unaided(style)) <= most]
+        rates = {style: noise(self.unaided(style)) for style in STYLES}
+        self.styles = [s for s in STYLES if rates[s] <= max(NOISY, rates[self.promising])]
+        self.quiet = [s for s in STYLES if rates[s] <= max(NOISY, min(rates.values()))]
 
     def fails(self, choice: Choice) -> bool:
         """The parts of one group share a preference, as each has few trials."""
