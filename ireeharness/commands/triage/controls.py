@@ -27,8 +27,8 @@ _RARE = 50
 # The shares of the remaining budget for measuring the rate, and for one experiment.
 _RATE_SHARE, _EXPERIMENT_SHARE = 0.15, 0.25
 
-# A hunt for the window gets more if a hold has already shown the fault.
-_HUNT_SHARE, _HUNT_SHARE_WITH_A_LEAD = 0.4, 0.7
+# A hunt for the window gets more if a hold has already shown the fault, and on its second go.
+_HUNT_SHARE, _LARGE_HUNT_SHARE = 0.4, 0.7
 # No hold can stand out against a fault that is more common than this without one.
 _TOO_COMMON = 0.5
 
@@ -56,6 +56,7 @@ class Controls:
         self._known[symptom.lane] = symptom.run
         self._workload = symptom.workload or study.workload
         self._healthy_seconds: float | None = None
+        self._hunt_was_cut_short = False
         self.observations: dict[X, Observation] = {}
         self.passed: dict[X, Lane] = {}
 
@@ -69,6 +70,12 @@ class Controls:
             except variations.NotApplicable:
                 pass
         return self.observations.setdefault(experiment, Observation("skip"))
+
+    def seek_window(self) -> None:
+        """Once the layer is known, a hunt that left time for other experiments can go on."""
+        if self.observe(X.HOLDS).status == "unclear" and self._hunt_was_cut_short:
+            del self.observations[X.HOLDS]
+            self.observe(X.HOLDS)
 
     @property
     def is_rare(self) -> bool:
@@ -135,8 +142,10 @@ class Controls:
             failures, trials = self._sightings
             if failures > trials * _TOO_COMMON:
                 raise variations.NotApplicable
-        share = _HUNT_SHARE_WITH_A_LEAD if symptom.lane.holds else _HUNT_SHARE
+        is_promising = symptom.lane.holds or self._hunt_was_cut_short
+        share = _LARGE_HUNT_SHARE if is_promising else _HUNT_SHARE
         if not (held := self._chance.pin(symptom, seconds * share)):
+            self._hunt_was_cut_short = self._study.seconds_left <= seconds * (1 - share)
             return Observation("unclear")
         self.symptom, self._known[held.lane] = held, held.run
         vars(self).pop("_sightings", None)

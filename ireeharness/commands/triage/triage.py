@@ -88,7 +88,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     facts, decision = _experiment(study, controls)
     verdict = report.verdict = _decided(decision)
     if verdict.layer == "scheduler":
-        controls.observe(Experiment.HOLDS)
+        controls.seek_window()
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
