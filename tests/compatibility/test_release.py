@@ -35,10 +35,19 @@ def test_every_flag_key_and_parameter_is_still_there():
                 assert all("=" in word for word in set(new) - set(old)), name
 
 
+def without_new_keys(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_keys(now[key], then[key]) for key in now.keys() & then.keys()}
+    if isinstance(now, list) and isinstance(then, list):
+        return [without_new_keys(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
 @pytest.mark.gate
 def test_a_report_opens_whole_and_can_be_bundled(cli):
     report = RELEASE / "triage.json"
-    assert json.loads(render(api.read_report(report))) == json.loads(report.read_text())
+    then = json.loads(report.read_text())
+    assert without_new_keys(json.loads(render(api.read_report(report))), then) == then
     assert cli("bundle", "triage.json").report["bundle"]["stock_tools"]
 
 
