@@ -124,7 +124,11 @@ __attribute__((noinline)) void Watch::Search(uintptr_t address, uint64_t size, b
   const auto expected = static_cast<Area>(Site(site).load(std::memory_order_relaxed));
   const Area area = Place({address, size, writes, site}, expected);
   if (area == kUnseen || area == expected || expected == kVaries || rehearsal_ != nullptr) return;
-  Site(site).store(expected == kUnseen ? area : kVaries, std::memory_order_relaxed);
+  // Two workers may meet a new site at once, in different areas.
+  uint8_t seen = kUnseen;
+  if (!Site(site).compare_exchange_strong(seen, area, std::memory_order_relaxed) && seen != area) {
+    Site(site).store(kVaries, std::memory_order_relaxed);
+  }
   surprised_ = true;
 }
 

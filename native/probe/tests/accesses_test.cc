@@ -85,6 +85,17 @@ TEST(AnOverrunIntoAnotherBindingIsSeenInEveryTrial) {
   }
 }
 
+TEST(AnOverrunIsSeenWhenTwoWorkersMeetItsSiteAtOnce) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const Library library({Strided});
+    ireeharness_probe_begin_trial(trial);
+    ireeharness_probe_begin_call(0);
+    Slab().Over(library.kernel(0), 2, {224, 32}).RunAll(2);
+    ireeharness_probe_end_call(false);
+    EXPECT(NewFaults().size() == 1);
+  }
+}
+
 TEST(ASiteMayChooseBetweenNeighbours) {
   const Library library({Joining});
   Slab().Over(library.kernel(0), 8).RunAll(3);
