@@ -142,18 +142,20 @@ class TrialLoop:
         return tally
 
     def _wrong_results(self, trial: Trial) -> list[Finding]:
-        setting = self.runner.setting
-        wrong = judge.against_user(setting, trial)
+        wrong = judge.against_user(self.runner.setting, trial)
         if not self._has_computed:
             return wrong
+        # Once the module has given bits that need no excuse, no others of its can have one.
+        settled = self.usual and self._is_exact and not self._judged(self.usual, True).excuses
+        fault = self._judged(trial, not settled and len(self._judgements) < _MOST_ASKED).fault
+        return [*wrong, fault] if fault else wrong
+
+    def _judged(self, trial: Trial, ask: bool) -> Judgement:
         if (judgement := self._judgements.get(trial.digest)) is None:
-            # Once the module has given bits that need no excuse, no others of its can have one.
-            settled = self.usual and self._is_exact and not self.excuses
-            ask = not settled and len(self._judgements) < _MOST_ASKED
-            judgement = judge.against_computed(setting, trial, ask)
-            if ask and (judgement.fault or judgement.excuses):
+            judgement = judge.against_computed(self.runner.setting, trial, ask)
+            if ask and (judgement.fault or judgement.excuses or trial is self.usual):
                 self._judgements[trial.digest] = judgement
-        return [*wrong, judgement.fault] if judgement.fault else wrong
+        return judgement
 
     def _vote(self, trial: Trial, odd: Finding | None, number: int) -> Tally:
         usual = self.usual = self.usual or trial

@@ -12,6 +12,7 @@ from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
 from ireeharness.host import releases
 from ireeharness.results import Lane, Limits
+from ireeharness.results.lane import EVERY_SITE
 from ireeharness.trials import judge
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.lane import run_lane
@@ -97,6 +98,15 @@ def test_demotion_is_no_excuse_where_the_workload_turns_it_off(setting, flags):
     workload = replace(setting.workload, compile_flags=flags)
     demoted.hold_to(held_to(workload, "xla", Lane(), Limits()))
     assert demoted.result.status == ("fail" if flags else "pass")
+
+
+@pytest.mark.parametrize("how", ["chaos", "holds", "known result"])
+def test_a_legal_result_is_excused_however_the_trials_are_run(setting, how):
+    held = held_to(setting.workload, "xla", Lane(), Limits())
+    lane = Lane(chaos=how == "chaos", holds=EVERY_SITE if how == "holds" else ())
+    right = run_lane(held, Lane(), Limits()).trial if how == "known result" else None
+    result = run_lane(held, lane, Limits(), trials=3, right=right).result
+    assert (result.status, result.findings) == ("pass", [])
 
 
 @pytest.mark.parametrize(
