@@ -29,7 +29,8 @@ _SUBMISSIONS_IN_FLIGHT = 3
 _LEAK = 2 << 20
 
 # A whole number from this size on may be a trip count, and is scaled down by the second.
-_LEAST_COUNT, _SCALE_DOWN = 100, 4
+# Growth that depends on the schedule varies severalfold from run to run, so the step is large.
+_LEAST_COUNT, _SCALE_DOWN = 100, 16
 _SECONDS, _LEAST_ROUNDS, _MOST_ROUNDS, _RESULT_BYTES = 3.0, 16, 4000, 256 << 20
 
 

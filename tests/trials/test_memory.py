@@ -42,6 +42,21 @@ def test_a_search_finds_real_growth(cli, case):
     assert (ran.status, ran.finding["kind"]) == (1, "memory-growth"), ran.text
 
 
+@pytest.mark.parametrize(("least_count", "is_growth"), [(20_000, True), (0, False)])
+def test_a_peak_is_growth_unless_few_iterations_reach_it_too(tmp_path, least_count, is_growth):
+    def peaking(mebibytes):
+        run = LaneRun(blank_result(Lane()))
+        run.result.status, run.result.peak_memory = "pass", mebibytes << 20
+        return run
+
+    def run(name, lane, workload):
+        return peaking(300 if workload.calls[0].inputs[0].array > least_count else 60)
+
+    (tmp_path / "log.mlir").write_text(LOG)
+    check = GrowthCheck(load(tmp_path / "log.mlir", WorkloadOptions(inputs=["100000"])), run)
+    assert bool(check.within_a_call(Lane(), peaking(330), peaking(45))) == is_growth
+
+
 @pytest.mark.parametrize(
     ("kind", "is_symptom"), [("crash", True), ("hang", True), ("error", False)]
 )
