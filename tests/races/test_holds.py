@@ -48,8 +48,15 @@ def test_a_hold_shows_the_race_and_leaves_the_stock_binary_alone(cli, stock, rac
 @gate
 def test_the_released_runtime_s_own_race_takes_both_of_its_holds(cli, stock):
     held = [*WORKLOAD, f"--runtime={stock}"]
-    assert failures(cli, *held, *(f"--hold={one}" for one in known.SITES)) >= 3
-    assert [failures(cli, *held, f"--hold={one}") for one in known.SITES] == [0, 0]
+    assert failures(cli, *held, *(f"--hold={one}" for one in known.LOST_WAKE_UP)) >= 3
+    assert [failures(cli, *held, f"--hold={one}") for one in known.LOST_WAKE_UP] == [0, 0]
+
+
+@gate
+def test_the_released_runtime_hangs_at_teardown_under_two_holds(cli, stock):
+    held = [*WORKLOAD, f"--runtime={stock}", *(f"--hold={one}" for one in known.UNRELEASED_SLOT)]
+    ran = cli("stress", *held, "--duration=200", "--fail-fast")
+    assert (ran.finding["kind"], "iree_hal_task_device_destroy" in ran.stdout) == ("hang", True)
 
 
 @gate

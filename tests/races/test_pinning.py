@@ -59,7 +59,8 @@ def test_triage_pins_a_race_on_arm64(cli, arm64, tmp_path):
 def test_a_sweep_finds_the_released_runtime_s_own_race(cli, stock):
     sweep = ["--hold=all", "--fail-fast", "--duration=600"]
     ran = cli("stress", *WORKLOAD, f"--runtime={stock}", *sweep)
-    assert known.SITES[1] in ran.report["stress"]["window"]["site"], ran.text
+    sites = ran.report["stress"]["window"]["site"].split(",")
+    assert {known.LOST_WAKE_UP[1], known.UNRELEASED_SLOT[0]} & set(sites), ran.text
 
 
 @gate
@@ -82,4 +83,5 @@ def test_the_window_travels_in_a_bundle(cli, stock, racy, tmp_path):
     assert (again.status, again.report["replay"]["reproduced"]) == (1, True), again.text
     assert "every site was held" not in again.stdout
     fixed = cli("replay", "bug.zip", "--yes", f"--runtime={stock}", "--trials=30")
-    assert (fixed.status, "every site was held" in fixed.stdout) == (0, True), fixed.text
+    assert "every site was held" in fixed.stdout
+    assert known.other_findings(fixed.report) == [], fixed.text

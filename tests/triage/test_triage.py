@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from ireeharness.trials.statistics import rate_below
+from tests.races.known import ONE_WORKER
 
 TESTS = Path(__file__).parent.parent
 CASES = tomllib.loads((TESTS / "cases" / "cases.toml").read_text())
@@ -38,9 +39,9 @@ def test_a_fault_gets_its_layer_and_kind(cli, case, name):
     "name", [marked(n, n not in IN_THE_GATE) for n, c in CASES.items() if "good" in c]
 )
 def test_a_good_release_gets_none(cli, case, name):
-    ran = cli(
-        "triage", *case(name, "good"), "--budget=60" if name in IN_THE_GATE else "--budget=600"
-    )
+    options = ["--budget=60" if name in IN_THE_GATE else "--budget=600"]
+    options += [ONE_WORKER] if CASES[name]["good"] == "3.14.0" else []
+    ran = cli("triage", *case(name, "good"), *options)
     assert (ran.status, ran.report["verdict"]["layer"]) == (0, "none"), ran.stdout
     if "bad" not in CASES[name]:
         assert "which is no fault" in " ".join(ran.report["notes"])
@@ -72,7 +73,7 @@ def test_an_injected_fault(cli, inject, tmp_path, workload, fault):
 
 
 def test_a_correct_program_gets_none_with_a_bound(cli):
-    ran = cli("triage", COUNTER, "--budget=45")
+    ran = cli("triage", COUNTER, ONE_WORKER, "--budget=45")
     verdict = ran.report["verdict"]
     assert (ran.status, verdict["layer"], verdict["kind"]) == (0, "none", None)
     (unaided,) = (e for e in verdict["evidence"] if e["experiment"] == "stress, unaided")
@@ -84,7 +85,7 @@ def test_a_correct_program_gets_none_with_a_bound(cli):
 @pytest.mark.gate
 def test_a_call_that_only_outlasts_the_timeout_is_slow_not_hung(cli):
     spin = [TESTS / "run" / "hazards.mlir", "--function=spin", "--input=40000001"]
-    ran = cli("triage", *spin, "--timeout=0.05", "--budget=20")
+    ran = cli("triage", *spin, ONE_WORKER, "--timeout=0.05", "--budget=20")
     assert ran.report["verdict"]["layer"] == "none", ran.stdout
     assert "outlasts --timeout" in ran.stdout
 
@@ -115,7 +116,8 @@ def test_the_budget_bounds_a_jax_file(cli, tmp_path, sleeps_from, status):
         "def double(x): return x + x\n"
     )
     began = time.monotonic()
-    ran = cli("triage", "slow.py:double", "--input=2xf32=1", f"--budget={20 if sleeps_from else 2}")
+    budget = f"--budget={20 if sleeps_from else 2}"
+    ran = cli("triage", "slow.py:double", "--input=2xf32=1", ONE_WORKER, budget)
     assert time.monotonic() - began < 80
     assert ran.status == status, ran.text
     assert "did not finish in the time" in " ".join(ran.text.split())
