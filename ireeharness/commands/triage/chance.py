@@ -90,7 +90,7 @@ class Chance:
         assert isinstance(loop, HeldLoop)
         # One race can crash, hang or lose work. But a fault seen without holds may be another one.
         kinds = None if held else {finding.kind for finding in symptom.run.result.findings}
-        hunt = Hunt(loop, self._study.seed + _HUNTING_SEEDS, kinds)
+        hunt = Hunt(loop, self._study.seed + _HUNTING_SEEDS + share.tally.trials, kinds)
         began = time.monotonic()
         try:
             self.pinned = hunt.run(share.tally.leads, began + seconds, _LAPS)
