@@ -4,10 +4,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment
-from ireeharness.commands.triage.investigation import Symptom
-from ireeharness.results import Lane
+from ireeharness.commands.triage.investigation import Investigation, Symptom
+from ireeharness.engines.select import resolve
+from ireeharness.frontends.load import load
+from ireeharness.results import Lane, Limits
+from ireeharness.trials.lane import run_lane
+from ireeharness.workload.options import WorkloadOptions
+from tests.races.planting import WORKLOAD
 
 
 @pytest.mark.parametrize(("needs", "given"), [(10, [40]), (1000, [40, 42])])
@@ -24,3 +30,18 @@ def test_a_hunt_goes_on_after_the_verdict_only_if_its_time_ran_out(needs, given)
     controls.observe(Experiment.HOLDS)
     controls.seek_window()
     assert hunts == given
+
+
+def test_a_second_hunt_adds_its_trials_to_the_first_s():
+    workload = load(WORKLOAD[0], WorkloadOptions(inputs=["2"]))
+    lane = resolve(workload, Lane(driver="local-task", workers=1))
+    study = Investigation(workload, Limits(), 0, {}, lane)
+    symptom, chance = (
+        Symptom("stress", lane, run_lane(workload, lane, Limits())),
+        Chance(study, lane),
+    )
+    trials = []
+    for _ in range(2):
+        assert chance.pin(symptom, 2) is None
+        trials.append(study.lanes[-1].trials)
+    assert 0 < trials[0] < trials[1]
