@@ -85,3 +85,4 @@ def test_the_window_travels_in_a_bundle(cli, stock, racy, tmp_path):
     fixed = cli("replay", "bug.zip", "--yes", f"--runtime={stock}", "--trials=30")
     assert "every site was held" in fixed.stdout
     assert known.other_findings(fixed.report) == [], fixed.text
+    assert fixed.status == (1 if fixed.lane["findings"] else 0), fixed.text
