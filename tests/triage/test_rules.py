@@ -60,6 +60,9 @@ WORLDS = {
         WRONG, {X.SYNC: PASS, **CLEAN_KERNELS, X.TSAN_TASK: NO_BARRIER}, "compiler", "race"),
     "only on local-task, but a larger stack helps": (
         CRASH, {X.SYNC: PASS, **CLEAN_KERNELS, X.LARGE_STACK: PASS}, "kernel", "stack-overflow"),
+    "a larger stack passes by luck, where a hold makes it crash": (
+        CRASH, {X.SYNC: PASS, **CLEAN_KERNELS, X.LARGE_STACK: PASS, X.HOLDS: failing(CRASH)},
+        "scheduler", "crash"),
     "only on local-task, with kernels checked": (
         WRONG, {X.SYNC: PASS, **CLEAN_KERNELS}, "scheduler", "wrong-result"),
     "only on local-task, with kernels unchecked": (

@@ -8,10 +8,12 @@ from ireeharness.commands.triage.discovery import discount_own_doing
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Observation
 from ireeharness.commands.triage.investigation import Investigation, Symptom
+from ireeharness.commands.triage.rate import Rate
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Lane, Status
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
+from ireeharness.results.report import Count
 from ireeharness.trials import judge
 from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.lane import LaneRun
@@ -20,12 +22,10 @@ from ireeharness.workload import Workload
 
 # We aim for one lucky pass in a hundred, and accept one in twenty when time runs short.
 _AIM, _ACCEPT = 0.01, 0.05
-_FAILURES_FOR_A_RATE = 3
-_MOST_TRIALS = 100_000
 _RARE = 50
 
-# The shares of the remaining budget for measuring the rate, and for one experiment.
-_RATE_SHARE, _EXPERIMENT_SHARE = 0.15, 0.25
+# Of the remaining budget, for one experiment.
+_EXPERIMENT_SHARE = 0.25
 
 # A hunt for the window gets more if a hold has already shown the fault, and on its second go.
 _HUNT_SHARE, _LARGE_HUNT_SHARE = 0.4, 0.7
@@ -37,7 +37,6 @@ _TO_FINISH = 60.0
 
 # Once a sibling lane has shown how long the work takes, a hang need not be waited out.
 _LEAST_TIMEOUT, _TIMEOUT_SLOWDOWN = 5.0, 200
-
 
 # Another lane's trials of the same seeds would not add to what is known.
 _FRESH_SEEDS = 1 << 20
@@ -55,6 +54,10 @@ class Controls:
         self._known = {} if symptom.workload else dict(first_runs)
         self._known[symptom.lane] = symptom.run
         self._workload = symptom.workload or study.workload
+        first = first_runs.get(symptom.lane.replace(chaos=False, contract=False, holds=()))
+        has_passed = bool(first and first.result.status == "pass" and not symptom.measure)
+        self._rate = Rate(self._more_of_the_symptom, lambda: study.seconds_left, has_passed)
+        self._seed = _FRESH_SEEDS
         self._healthy_seconds: float | None = None
         self._hunt_was_cut_short = False
         self.observations: dict[X, Observation] = {}
@@ -87,30 +90,23 @@ class Controls:
         if self.symptom.finding.step in (COMPILE, BEFORE_RUNNING):
             return 1  # that is no matter of chance
         least = TRIALS_FOR_EVERY_STYLE if self.symptom.lane.holds else 1
-        return max(least, trials_to_tell(*self._sightings, risk))
+        return max(least, trials_to_tell(self._sightings.failures, self._sightings.trials, risk))
 
     @cached_property
-    def _sightings(self) -> tuple[int, int]:
-        """The symptom's failures and trials, once it has been seen a few times."""
-        study, symptom = self._study, self.symptom
-        result = symptom.run.result
-        trials, failures = result.trials, result.failures
-        until = study.seconds_left * (1 - _RATE_SHARE)
-        while failures < _FAILURES_FOR_A_RATE and study.seconds_left > until:
-            more = self._run(
-                symptom.name,
-                symptom.lane,
-                self._workload,
-                1 if failures == trials or symptom.measure else _MOST_TRIALS,
-                study.seconds_left - until,
-                seed=_FRESH_SEEDS + trials,
-            ).result
-            if not more.trials:
-                break
-            trials, failures = trials + more.trials, failures + more.failures
-        result.trials, result.failures = trials, failures
-        study.record(symptom.name, symptom.run)
-        return failures, trials
+    def _sightings(self) -> Count:
+        """The symptom's trials, once they show its rate."""
+        symptom, result = self.symptom, self.symptom.run.result
+        seen = self._rate.watch(Count(result.trials, result.failures))
+        result.trials, result.failures = seen.trials, seen.failures
+        self._study.record(symptom.name, symptom.run)
+        return seen
+
+    def _more_of_the_symptom(self, trials: int, seconds: float) -> Count:
+        symptom = self.symptom
+        trials = 1 if symptom.measure else trials
+        run = self._run(symptom.name, symptom.lane, self._workload, trials, seconds, self._seed)
+        self._seed += run.result.trials
+        return Count(run.result.trials, run.result.failures)
 
     def _observe(self, experiment: X, seconds: float | None) -> Observation:
         if experiment is X.REFERENCE:
@@ -138,10 +134,9 @@ class Controls:
         symptom, seconds = self.symptom, self._study.seconds_left
         if symptom.lane.hal_driver != "local-task" or symptom.measure or not symptom.run.trial:
             raise variations.NotApplicable
-        if not (symptom.lane.holds or symptom.lane.chaos or self.is_rare):
-            failures, trials = self._sightings
-            if failures > trials * _TOO_COMMON:
-                raise variations.NotApplicable
+        may_be_common = not (symptom.lane.holds or symptom.lane.chaos or self.is_rare)
+        if may_be_common and self._sightings.failures > self._sightings.trials * _TOO_COMMON:
+            raise variations.NotApplicable
         is_promising = symptom.lane.holds or self._hunt_was_cut_short
         share = _LARGE_HUNT_SHARE if is_promising else _HUNT_SHARE
         if not (held := self._chance.pin(symptom, seconds * share)):
@@ -176,6 +171,9 @@ class Controls:
         if known is None or (known.result.status == "pass" and known.result.trials < enough):
             seconds = seconds or study.seconds_left * _EXPERIMENT_SHARE
             known = self._run(name, lane, workload, aim, seconds, measured=not is_check)
+            # Holds make their own rate, and a rare fault has been watched for long.
+            if known.result.status == "pass" and aim > 1 and not self.is_rare:
+                known = self._run_on(known, name, lane, workload, seconds)
             discount_own_doing(known, self.symptom.finding.site != "compiler")
             if workload is self._workload:
                 self._known[lane] = known
@@ -194,6 +192,19 @@ class Controls:
         if observation.status == "pass" and not is_check and lane.target_backend != "vmvx":
             self._healthy_seconds = known.call_seconds
         return observation
+
+    def _run_on(
+        self, passed: LaneRun, name: str, lane: Lane, workload: Workload, seconds: float
+    ) -> LaneRun:
+        """Gives a lane that has passed more trials, if the symptom has become rarer meanwhile."""
+        made = passed.result.trials
+        if (lacking := self._rate.trials_to_clear_now(_AIM) - made) <= 0:
+            return passed
+        more = self._run(name, lane, workload, lacking, seconds, seed=made)
+        if not more.result.trials:
+            return passed
+        more.result.trials += made
+        return more
 
     def _run(
         self,

@@ -200,7 +200,11 @@ RULES = (
     Rule(
         "kernel",
         lambda f: (
-            f.is_a("crash") and not _on_vmvx(f) and _task_alone_fails(f) and f.passes(X.LARGE_STACK)
+            f.is_a("crash")
+            and not _on_vmvx(f)
+            and _task_alone_fails(f)
+            and f.passes(X.LARGE_STACK)
+            and not _has_window(f)  # a pass can be luck, and a window cannot
         ),
         "It crashes only on a worker's small stack.",
         kind="stack-overflow",
