@@ -47,13 +47,15 @@ FRONT_ENDS = (
     FrontEnd("builtins", lambda source, _: source in builtins.NAMES, _CALL_OPTIONS),
     FrontEnd(
         "workload_file",
-        lambda source, _: Path(source).suffix == ".toml",
+        lambda source, _: Path(source).suffix.lower() == ".toml",
         _MODEL_OPTIONS | _CALL_OPTIONS,
         "a workload file, which lists its own calls",
     ),
     FrontEnd("jax_file", lambda source, _: re.fullmatch(r".+\.py:.+", source), _MODEL_OPTIONS),
     FrontEnd(
-        "program", lambda source, _: Path(source).suffix in files.PROGRAM_SUFFIXES, _MODEL_OPTIONS
+        "program",
+        lambda source, _: Path(source).suffix.lower() in files.PROGRAM_SUFFIXES,
+        _MODEL_OPTIONS,
     ),
 )
 

@@ -47,7 +47,7 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
     """The file to compile or load: `path`, or a copy with `${name}` filled in."""
     path = existing(path, "program")
     size = path.stat().st_size
-    if path.suffix not in PROGRAM_SUFFIXES:
+    if path.suffix.lower() not in PROGRAM_SUFFIXES:
         raise UsageError(
             f"{path} is not a program", f"Name a {' or '.join(PROGRAM_SUFFIXES)} file."
         )
@@ -61,7 +61,7 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
             f"{path} has {format_size(size)}, and the limit is {format_size(MAX_SOURCE_BYTES)}",
             "Move its weights to a parameter file, or compile it yourself and give the .vmfb.",
         )
-    if path.suffix == ".mlirbc":
+    if path.suffix.lower() == ".mlirbc":
         return path
     with path.open("rb") as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

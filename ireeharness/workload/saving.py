@@ -63,8 +63,10 @@ class Folder:
 def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]]) -> WorkloadFile:
     """Puts the programs and values into `folder`. The parameter files are the caller's to place."""
     return WorkloadFile(
-        program=folder.add(workload.program, f"program{workload.program.suffix}"),
-        companions=[folder.add(path, f"companion{path.suffix}") for path in workload.companions],
+        program=folder.add(workload.program, f"program{workload.program.suffix.lower()}"),
+        companions=[
+            folder.add(path, f"companion{path.suffix.lower()}") for path in workload.companions
+        ],
         calls=_tables(workload.calls, folder),
         parameters={scope: [*names] for scope, names in parameters.items()},
         compile_flags=list(workload.compile_flags),

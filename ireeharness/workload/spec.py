@@ -152,6 +152,13 @@ class Workload:
         return *self.companions, self.program
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that its trials read: programs, parameters, inputs and expected results."""
+        values = (given for call in self.calls for given in (*call.inputs, *call.expected))
+        sources = (given.source for given in values if isinstance(given, Value) and given.source)
+        return tuple(dict.fromkeys([*self.programs, *(p for _, p in self.parameters), *sources]))
+
+    @property
     def has_expected(self) -> bool:
         return any(call.expected for call in self.calls)
 
@@ -168,7 +175,7 @@ class Workload:
 
 
 def is_module(path: Path) -> bool:
-    return path.suffix == ".vmfb"
+    return path.suffix.lower() == ".vmfb"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,8 @@ class Value:
     """A bare number, as for an `index` argument, rather than a tensor."""
     storage: bool = False
     """Passed as a `!hal.buffer` rather than a view of one; spelled with `&`."""
+    source: Path | None = None
+    """The file that it was read from. A later edit of that file shows in `array`."""
 
     @classmethod
     def of(cls, array: npt.ArrayLike) -> "Value":
@@ -270,8 +272,9 @@ class _Files:
                     f"{path} holds {array.dtype} of shape {array.shape}, not {dtype} of {shape}",
                     f"Write just @{name} to take the file's own type.",
                 )
-            return Value(array.view(numpy_type), dtype)
-        return Value(self._map(path, numpy_type, math.prod(shape)).reshape(shape), dtype)
+            return Value(array.view(numpy_type), dtype, source=path)
+        array = self._map(path, numpy_type, math.prod(shape)).reshape(shape)
+        return Value(array, dtype, source=path)
 
     def arrays(self, mode: str, name: str) -> list[Value]:
         path, size = self._open(mode, name)
@@ -283,7 +286,7 @@ class _Files:
                 f"{path} does not record its element type",
                 f"Name it, as in {'x'.join([*map(str, arrays[0].shape), 'bf16'])}=@{name}.",
             )
-        return [Value.of(array) for array in arrays]
+        return [replace(Value.of(array), source=path) for array in arrays]
 
     def _next_array(self, path: Path) -> Array:
         npy = np.lib.format

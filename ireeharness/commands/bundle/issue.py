@@ -116,7 +116,7 @@ def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterato
             f"It also needs {text(weights.name)} ({format_size(weights.size)}, SHA-256 "
             f"{weights.sha256}), which is not in the bundle."
         )
-    if program.suffix == ".mlir" and program.stat().st_size <= _LONGEST_PROGRAM:
+    if program.suffix.lower() == ".mlir" and program.stat().st_size <= _LONGEST_PROGRAM:
         yield f"{program.name}:"
         yield code(program.read_text(errors="replace").strip())
 

@@ -80,7 +80,7 @@ class Scrubber:
 
     def copy(self, source: Path, target: Path) -> None:
         """Copies a program or a parameter file. Lines and offsets stay where they are."""
-        if source.suffix != ".mlir":
+        if source.suffix.lower() != ".mlir":
             shutil.copyfile(source, target)
             self._overwrite(target)
             return

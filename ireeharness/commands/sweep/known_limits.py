@@ -72,7 +72,7 @@ def amounts(workload: Workload, name: str, value: int) -> list[Amount]:
 def _tensors(workload: Workload, name: str, value: int) -> Iterator[Amount]:
     """A dynamic dimension is taken to be the value that is swept."""
     program = workload.program
-    if program.suffix != ".mlir" or program.stat().st_size > _MOST_SOURCE_BYTES:
+    if program.suffix.lower() != ".mlir" or program.stat().st_size > _MOST_SOURCE_BYTES:
         return
     for dimensions, element in tensor_types(program.read_text(errors="replace")):
         size = math.prod(value if dim == "?" else int(dim) for dim in dimensions)

@@ -105,7 +105,7 @@ class _Family:
             if error.name != name:
                 raise
             return True
-        programs = [p for p in workload.programs if p.suffix == ".mlir"]
+        programs = [p for p in workload.programs if p.suffix.lower() == ".mlir"]
         return any(f"${{{name}}}".encode() in program.read_bytes() for program in programs)
 
 
