@@ -46,6 +46,10 @@ class Folder:
 
         return values.spell_or_store(value, store, raw)
 
+    def file_of(self, value: Value) -> str | None:
+        """The name of the file that `spell` puts it in, unless it is short enough to need none."""
+        return self.spell(value).partition("@")[2] or None
+
     def _claim(self, name: str) -> str:
         folder, slash, file = name.rpartition("/")
         stem, suffix = re.sub(r"[^\w-]", "_", Path(file).stem, flags=re.ASCII), Path(file).suffix
@@ -62,6 +66,7 @@ class Folder:
 
 def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]]) -> WorkloadFile:
     """Puts the programs and values into `folder`. The parameter files are the caller's to place."""
+    recorded = [value for value in workload.values if value in workload.recorded]
     return WorkloadFile(
         program=folder.add(workload.program, f"program{workload.program.suffix.lower()}"),
         companions=[
@@ -75,6 +80,7 @@ def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]
         tolerance=workload.tolerance,
         stop_below=workload.stop_below,
         keep_heap=workload.keep_heap,
+        recorded=sorted(filter(None, set(map(folder.file_of, recorded)))),
     )
 
 

@@ -131,6 +131,8 @@ class Workload:
     """For floating-point results, in place of the element type's."""
     stop_below: float | None = None
     """Once a step's loss is below this, the remaining steps are left out."""
+    recorded: frozenset[Value] = frozenset()
+    """Those of the calls' values that were taken from inside a model, and may be its weights."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)
     """Given the call that has just finished, a line to show the user."""
     reference: Reference | None = field(default=None, compare=False)
@@ -152,10 +154,15 @@ class Workload:
         return *self.companions, self.program
 
     @property
+    def values(self) -> tuple[Value, ...]:
+        """The inputs and the expected results, each once."""
+        given = (item for call in self.calls for item in (*call.inputs, *call.expected))
+        return tuple(dict.fromkeys(item for item in given if isinstance(item, Value)))
+
+    @property
     def files(self) -> tuple[Path, ...]:
         """Every file that its trials read: programs, parameters, inputs and expected results."""
-        values = (given for call in self.calls for given in (*call.inputs, *call.expected))
-        sources = (given.source for given in values if isinstance(given, Value) and given.source)
+        sources = (value.source for value in self.values if value.source)
         return tuple(dict.fromkeys([*self.programs, *(p for _, p in self.parameters), *sources]))
 
     @property

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, cast
@@ -59,6 +59,8 @@ class WorkloadFile(_Table):
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
     stop_below: float | None = None
     keep_heap: bool = False
+    recorded: list[str] = []
+    """The value files that were taken from inside a model."""
 
 
 def parse(text: str, origin: Path) -> WorkloadFile:
@@ -84,7 +86,7 @@ def load(path: Path, options: WorkloadOptions) -> Workload:
             "Move large values to files, as in @input.npy.",
         )
     file, folder = parse(files.read_text(path), path), path.parent
-    return Workload(
+    workload = Workload(
         name=path.name,
         program=files.program(folder / file.program, options.params),
         calls=_calls(file.calls, folder, options),
@@ -101,6 +103,8 @@ def load(path: Path, options: WorkloadOptions) -> Workload:
         tolerance=file.tolerance,
         stop_below=file.stop_below if options.steps is None else None,
     )
+    named = {folder / name for name in file.recorded}
+    return replace(workload, recorded=frozenset(v for v in workload.values if v.source in named))
 
 
 @dataclass(frozen=True)

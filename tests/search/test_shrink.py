@@ -146,3 +146,13 @@ def test_a_training_step_comes_down_to_its_racy_scatter(cli):
     before, after = ran.report["shrink"]["dispatches"]
     assert (before > 100, after) == (True, 1)
     assert "scatter" in rerun(cli, ran).finding["dispatch"]
+
+
+def test_a_saved_workload_still_knows_which_values_were_recorded(tmp_path):
+    (tmp_path / "p.mlir").write_text("func.func @f() { return }")
+    own, table = Value.of(np.arange(100)), Value.of(np.arange(200.0))
+    calls = (Call("f", (own, table)),)
+    workload = Workload("w", tmp_path / "p.mlir", calls, recorded=frozenset([table]))
+    file = saving.describe(workload, saving.Folder(tmp_path / "out"), {})
+    (path := tmp_path / "out" / "w.toml").write_text(saving.render(file))
+    assert [value.type for value in load.load(path).recorded] == ["200xf64"]
