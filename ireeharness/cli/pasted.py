@@ -9,7 +9,7 @@ from ireeharness.errors import UsageError
 _RUN_FLAG = re.compile(
     r"--(?:task|cuda|hip|vulkan|metal|device|parameter|module|trace|print|instrument)_"
 )
-_THRESHOLD = re.compile(r"--expected_(?:b?f\d+_threshold|rtol)=(.*)")
+_THRESHOLD = re.compile(r"--(?:expected_(?:b?f\d+_threshold|rtol)|equality_mode)=.*")
 _RENAMED = {
     "--task_topology_group_count": "--workers",
     "--entry_function": "--function",
@@ -31,8 +31,8 @@ def translate(arguments: Sequence[str], takes_value: set[str]) -> list[str]:
             translated += translate(_flag_file(Path(value)), takes_value)
         elif name in _RENAMED:
             translated.append(f"{_RENAMED[name]}{equals}{value}")
-        elif match := _THRESHOLD.fullmatch(argument):
-            translated.append(f"--tolerance={match[1]}")
+        elif _THRESHOLD.fullmatch(argument):
+            translated.append(f"--threshold={argument}")
         elif _RUN_FLAG.match(name):
             translated.append(f"--run-flag={argument}")
         elif name.startswith("--iree-") and name != "--iree-runtime":

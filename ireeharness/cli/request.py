@@ -74,7 +74,8 @@ class Request:
             source = program[0]
         elif source is None:
             source = modules.pop() if modules else load.DEFAULT
-        same = ("function", "inputs", "expected", "tolerance", "parameters", "steps", "seed")
+        same: tuple[str, ...] = ("function", "inputs", "expected", "parameters", "steps", "seed")
+        same += ("tolerance", "thresholds")
         model = ("model", "batch", "sequence_length", "learning_rate")
         options = WorkloadOptions(
             **{name: values[name] for name in (*same, *model)},

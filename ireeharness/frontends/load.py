@@ -16,6 +16,7 @@ from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
 from ireeharness.workload import Workload, files
 from ireeharness.workload.options import WorkloadOptions, check_call_count
+from ireeharness.workload.thresholds import Thresholds
 
 DEFAULT = "gpt2-tiny"
 
@@ -73,6 +74,8 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
             raise UsageError(cause, "Leave it out.")
     module = importlib.import_module(f"{__package__}.{front_end.module}")
     workload: Workload = module.load(source, options)
+    thresholds = (*(workload.thresholds if options.tolerance is None else ()), *options.thresholds)
+    Thresholds(thresholds)  # which checks them
     return replace(
         workload,
         companions=(
@@ -81,6 +84,7 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
         ),
         parameters=_parameters(workload, options.parameters),
         tolerance=workload.tolerance if options.tolerance is None else options.tolerance,
+        thresholds=thresholds,
     )
 
 

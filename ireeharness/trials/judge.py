@@ -1,6 +1,7 @@
 """Says whether a trial's results are right. How strict that is depends on what they are held to.
 
-- What the user expects must be met, within the tolerance of its type.
+- What the user expects must be met, within the tolerance of its type or, where they gave any of
+  iree-run-module's thresholds, as that tool would have it.
 - What a reference or another module computed is only one sound answer. A result that differs from
   it is wrong unless the workload's reference can show that it is legal too.
 - What the same module gave in another trial or lane must be matched bit for bit.
@@ -27,6 +28,7 @@ from ireeharness.results.signature import signature
 from ireeharness.workload import NULL, Call, Results, Value, Workload, dtypes
 from ireeharness.workload.compare import Mismatch, compare, tolerance_of
 from ireeharness.workload.spec import Excuse, Reference, ResultOf
+from ireeharness.workload.thresholds import Thresholds, flag_to_allow
 
 # Two sound compilations each stray from the exact result, and a sequence of steps compounds that.
 _BETWEEN_MODULES = 10
@@ -52,14 +54,18 @@ def expecting(workload: Workload, results: Results, name: str, strict: bool = Fa
 
     With `strict`, a tolerance that the user has tightened is a promise, which has no excuse.
     """
-    limit = workload.tolerance if strict and workload.tolerance is not None else math.inf
+    limit = math.inf if workload.tolerance is None else workload.tolerance
+    thresholds = Thresholds(workload.thresholds)
+
+    def is_promised(dtype: str) -> bool:
+        return strict and (limit < tolerance_of(dtype) or thresholds.tightens(dtype))
 
     def held(index: int, call: Call) -> Call:
         expected, names = [], []
         for number, (due, theirs) in enumerate(zip_longest(call.expected, results.get(index, ()))):
             users = due not in (None, NULL) and not call.computed_by(number)
             expected.append(due if users else theirs)
-            names.append("" if users or (theirs and limit < tolerance_of(theirs.dtype)) else name)
+            names.append("" if users or (theirs and is_promised(theirs.dtype)) else name)
         return replace(call, expected=tuple(expected), expected_from=tuple(names))
 
     return replace(workload, calls=tuple(held(*pair) for pair in enumerate(workload.calls)))
@@ -74,6 +80,24 @@ def tolerance(workload: Workload, dtype: str, computed: bool) -> float:
 def against_user(setting: Setting, trial: Trial) -> list[Finding]:
     """One finding for each result that is not what the user expects."""
     return [_wrong(setting, *found) for found in _mismatches(setting.workload, trial, False)]
+
+
+def rejected_by_stock(workload: Workload, trial: Trial) -> dict[tuple[int, int], str]:
+    """For a trial that passes by our defaults: a note for each call and result that would fail by
+    iree-run-module's. There is none where the user chose how to compare.
+    """
+    if workload.thresholds or workload.tolerance is not None:
+        return {}
+    notes = {}
+    for call, result, actual, due in _pairs(workload, trial, computed=False):
+        if mismatch := Thresholds().compare(actual, due):
+            flag = flag_to_allow(actual.dtype, mismatch)
+            notes[call, result] = (
+                f"iree-run-module would reject output {result}, which our tolerance accepts: it "
+                f"{mismatch.description}. {f'With {flag} both accept it. ' if flag else ''}"
+                "With --equality_mode=approximate both reject it."
+            )
+    return notes
 
 
 def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgement:
@@ -159,10 +183,10 @@ def against_same_module(
     return _wrong(setting, max(trial.results), 0, Mismatch("differs"), name, against)
 
 
-def _mismatches(
+def _pairs(
     workload: Workload, trial: Trial, computed: bool
-) -> Iterator[tuple[int, int, Mismatch]]:
-    """Each with its call and result, in order."""
+) -> Iterator[tuple[int, int, Value, Value]]:
+    """In order, each call and result that has an expected value, with the actual one and that."""
     for index, call in enumerate(workload.calls):
         stops = computed and workload.stop_below is not None and call.role == "step"
         if stops and (index in trial.results) != bool(call.expected):
@@ -170,9 +194,23 @@ def _mismatches(
         pairs = zip(trial.results.get(index, ()), call.expected, strict=False)
         for number, (actual, due) in enumerate(pairs):
             if due and bool(call.computed_by(number)) == computed:
-                allowed = max(tolerance(workload, value.dtype, computed) for value in (actual, due))
-                if mismatch := compare(actual, due, tolerance=allowed):
-                    yield index, number, mismatch
+                yield index, number, actual, due
+
+
+def _mismatches(
+    workload: Workload, trial: Trial, computed: bool
+) -> Iterator[tuple[int, int, Mismatch]]:
+    stock = Thresholds(workload.thresholds)
+    for call, result, actual, due in _pairs(workload, trial, computed):
+        allowed = max(tolerance(workload, value.dtype, computed) for value in (actual, due))
+        if workload.thresholds and not computed:
+            mismatch = stock.compare(actual, due)
+        else:
+            mismatch = compare(actual, due, tolerance=allowed)
+        if mismatch and computed and stock.loosens(actual.dtype):
+            mismatch = compare(actual, due, tolerance=stock.bound(actual.dtype))
+        if mismatch:
+            yield call, result, mismatch
 
 
 def _wrong(

@@ -22,6 +22,7 @@ _STRETCH_SECONDS = 0.25
 _LIFETIME_IN_STARTS = 20
 # Asking a reference takes seconds. A module that gives more results than this is unsteady anyway.
 _MOST_ASKED = 8
+_MOST_NOTED = 4
 
 
 class TrialLoop:
@@ -137,7 +138,9 @@ class TrialLoop:
             if faults:
                 trial.take_timeline()
             example = summarize(self.runner, replace(trial, findings=faults))
-            example.notes += [] if faults else self.excuses
+            if not faults:
+                stock = judge.rejected_by_stock(self.runner.setting.workload, trial)
+                example.notes += [*self.excuses, *list(stock.values())[:_MOST_NOTED]]
             tally = tally.replace(example=example)
         return tally
 

@@ -1,7 +1,7 @@
 """Compares a result with what it should be."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ TOLERANCES = {"f64": 1e-9, "cf128": 1e-9, "f32": 1e-4, "cf64": 1e-4, "f16": 1e-3
 _TOLERANCE_8_BIT = 0.25
 
 _CHUNK = 1 << 20  # elements compared at a time, which bounds the temporaries
+
+
+class Bound(NamedTuple):
+    """An element matches within `absolute + relative * |expected|`."""
+
+    absolute: float
+    relative: float
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ def tolerance_of(dtype: str) -> float:
 
 
 def compare(
-    actual: Value, expected: Value, exact: bool = False, tolerance: float | None = None
+    actual: Value, expected: Value, exact: bool = False, tolerance: float | Bound | None = None
 ) -> Mismatch | None:
     """`exact` compares the bits. `tolerance` replaces the element type's, for floats."""
     if expected is NULL:
@@ -39,9 +46,9 @@ def compare(
     if want is None:
         return Mismatch(f"is {actual.type}, expected {expected.type}")
     # A result that was demoted cannot be more precise than the narrower of the two types.
-    allowed = max(tolerance_of(actual.dtype), tolerance_of(expected.dtype))
-    if tolerance is not None and allowed:
-        allowed = tolerance
+    if tolerance is None:
+        tolerance = max(tolerance_of(actual.dtype), tolerance_of(expected.dtype))
+    allowed = tolerance if isinstance(tolerance, Bound) else Bound(tolerance, tolerance)
     count, first, largest = 0, 0, 0.0
     for start in range(0, want.size, _CHUNK):
         got, wanted = _chunk(actual.array, start), _chunk(want, start)
@@ -86,12 +93,12 @@ def _chunk(array: Array, start: int) -> Array:
     return np.asarray(source[start : start + _CHUNK])
 
 
-def _differences(got: Array, want: Array, tolerance: float | None) -> tuple[Array, Array]:
+def _differences(got: Array, want: Array, bound: Bound | None) -> tuple[Array, Array]:
     wide = np.complex128 if got.dtype.kind == "c" else np.float64
     with np.errstate(all="ignore"):
         a, b = got.astype(wide), want.astype(wide)
         errors = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
-        if tolerance is None or got.dtype.kind in "iub":
+        if bound is None or got.dtype.kind in "iub":
             bits = np.dtype((np.void, got.dtype.itemsize))
             return got.view(bits) != want.view(bits), errors
-        return ~np.isclose(a, b, rtol=tolerance, atol=tolerance, equal_nan=True), errors
+        return ~np.isclose(a, b, rtol=bound.relative, atol=bound.absolute, equal_nan=True), errors

@@ -26,6 +26,8 @@ class WorkloadOptions(BuiltinOptions):
     """Each `FILE` or `SCOPE=FILE`."""
     companions: Sequence[str | Path] = ()
     tolerance: float | None = None
+    thresholds: Sequence[str] = ()
+    """iree-run-module's `--expected_*_threshold`, `--expected_rtol` and `--equality_mode` flags."""
     arguments: Sequence[str] | None = None
     """If not `None`, the source is an executable to run with these."""
 

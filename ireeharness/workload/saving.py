@@ -78,6 +78,7 @@ def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]
         cpu_flags=list(workload.cpu_flags),
         run_flags=list(workload.run_flags),
         tolerance=workload.tolerance,
+        thresholds=list(workload.thresholds),
         stop_below=workload.stop_below,
         keep_heap=workload.keep_heap,
         recorded=sorted(filter(None, set(map(folder.file_of, recorded)))),

@@ -129,6 +129,9 @@ class Workload:
     """Whether malloc should hold on to freed memory, which spares large steps their page faults."""
     tolerance: float | None = None
     """For floating-point results, in place of the element type's."""
+    thresholds: tuple[str, ...] = ()
+    """iree-run-module's flags, such as `--expected_rtol=0.1`. With any, what the user expects is
+    compared as that tool does it."""
     stop_below: float | None = None
     """Once a step's loss is below this, the remaining steps are left out."""
     recorded: frozenset[Value] = frozenset()

@@ -57,6 +57,7 @@ class WorkloadFile(_Table):
     cpu_flags: list[str] = []
     run_flags: list[str] = []
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    thresholds: list[str] = []
     stop_below: float | None = None
     keep_heap: bool = False
     recorded: list[str] = []
@@ -101,6 +102,7 @@ def load(path: Path, options: WorkloadOptions) -> Workload:
         run_flags=tuple(file.run_flags),
         keep_heap=file.keep_heap,
         tolerance=file.tolerance,
+        thresholds=tuple(file.thresholds),
         stop_below=file.stop_below if options.steps is None else None,
     )
     named = {folder / name for name in file.recorded}

@@ -43,7 +43,7 @@ def identify(workload: Workload, lane: Lane, seed: int) -> str:
         [workload.program, *workload.companions, *workload.parameters],
         [calls[id(call)] for call in workload.calls],
         [workload.compile_flags, workload.cpu_flags, workload.run_flags, workload.arguments],
-        [workload.tolerance, workload.stop_below],
+        [workload.tolerance, workload.stop_below, *workload.thresholds],
         _lane_key(pinned(lane)),
         seed,
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, first_dispatch
+from ireeharness.commands.triage import advice, first_dispatch, near_miss
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
@@ -60,6 +60,7 @@ def triage(
                 _place(study, report, symptom, discovery)
             elif study.lanes[0].status != "skip":
                 report.verdict = _nothing(discovery)
+                report.verdict.summary += near_miss.explain(study, discovery.first_runs[lane])
     except KeyboardInterrupt:
         report.interrupted = True
     finally:
