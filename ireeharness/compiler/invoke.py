@@ -53,9 +53,8 @@ def invoke(
         env |= _quoted_linker(compiler)
         env["LLVM_DISABLE_SYMBOLIZATION"] = "1"  # it takes seconds, and we have the symbols
         with Child(argv, env=env, stdin=source, memory_limit=limits.memory) as child:
-            watchdog = Watchdog(
-                _BASE_SECONDS + sized, timeout, limits.deadline, False, child.is_asleep
-            )
+            watchdog = Watchdog(_BASE_SECONDS + sized, timeout, limits.deadline)
+            watchdog.is_asleep, watchdog.wanted_cores = child.is_asleep, child.wanted_cores
             stopped = supervise(child, watchdog.check)
             if stopped in ending.HANGS:
                 sentinel.request_dump(child, stacks)

@@ -12,6 +12,7 @@ HANGS = ("timeout", "idle", "stuck")
 
 UNFINISHED = {
     "slow": "It was still making progress after a very long time. Give --timeout to wait longer.",
+    "starved": "It was suspended, or starved of CPU time, for a very long time.",
     "budget": "The time budget ended before it did.",
 }
 """The stops that are no fault, with the reason for the skip."""

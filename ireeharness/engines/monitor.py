@@ -76,7 +76,7 @@ class Monitor:
             else Child([*launcher, *argv], env=environment, pass_fds=pass_fds, memory_limit=memory)
         )
         self.child = self._cleanup.enter_context(child)
-        self._watchdog.is_asleep = child.is_asleep
+        self._watchdog.is_asleep, self._watchdog.wanted_cores = child.is_asleep, child.wanted_cores
 
     def close(self) -> None:
         self._cleanup.close()

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +16,10 @@ import psutil
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import stopping
-from ireeharness.host.machine import usable_memory
+from ireeharness.host.machine import cores, usable_memory
 
 Argv = Sequence[str | os.PathLike[str]]
-Stop = Literal["timeout", "idle", "stuck", "memory", "slow", "budget"]
+Stop = Literal["timeout", "idle", "stuck", "memory", "slow", "starved", "budget"]
 """Why the harness stopped a child. `watchdog` says what each means."""
 
 POLL_SECONDS = 0.02
@@ -38,7 +38,8 @@ _LONER_SECONDS = 5.0
 # Of a longer log we read both ends: the first fault is at the start and the fatal one at the end.
 _OUTPUT_LIMIT = 8 << 20
 
-_AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, psutil.STATUS_STOPPED)
+_STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+_AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, *_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -138,9 +139,7 @@ class Child:
         """The resident bytes and the CPU seconds of the child and its descendants."""
         loner = len(self._family) == 1 and self._family_at - self.started > 1
         if time.monotonic() - self._family_at > (_LONER_SECONDS if loner else _FAMILY_SECONDS):
-            self._family_at = time.monotonic()
-            with suppress(psutil.Error):
-                self._family[1:] = self._family[0].children(recursive=True)
+            self._find_family()
         memory, cpu = 0, 0.0
         for process in self._family:
             with suppress(psutil.Error):
@@ -152,6 +151,11 @@ class Child:
         self.peak_memory = max(self.peak_memory, memory)
         return memory, cpu
 
+    def _find_family(self) -> None:
+        self._family_at = time.monotonic()
+        with suppress(psutil.Error):
+            self._family[1:] = self._family[0].children(recursive=True)
+
     def note_high_water(self) -> None:
         """Raises `peak_memory` to what the kernel has seen between our samples, on Linux."""
         with suppress(OSError):
@@ -160,13 +164,25 @@ class Child:
 
     def is_asleep(self) -> bool:
         """Whether no thread is waiting for a core, for the disk or to be continued."""
+        self._find_family()  # it may be waiting for a process that it has only just started
+        return not any(state in _AWAKE for state in self._states())
+
+    def wanted_cores(self) -> int:
+        """How many cores it would be using now, if nothing else ran and nobody had stopped it."""
+        # Elsewhere a process that sleeps can have the state of one that runs.
+        awake = _AWAKE if psutil.LINUX else _STOPPED
+        if time.monotonic() - self._family_at > _FAMILY_SECONDS:
+            self._find_family()
+        return min(cores(), sum(state in awake for state in self._states()))
+
+    def _states(self) -> Iterator[str]:
+        """Of each thread on Linux, and of each process elsewhere."""
         for process in self._family:
             with suppress(psutil.Error):
-                # Only Linux gives each thread a state of its own.
                 ids = [thread.id for thread in process.threads()] if psutil.LINUX else [process.pid]
-                if any(psutil.Process(thread).status() in _AWAKE for thread in ids):
-                    return False
-        return True
+                for thread in ids:
+                    with suppress(psutil.Error):
+                        yield psutil.Process(thread).status()
 
     def new_output(self) -> str:
         """What the child has printed since this was last called."""

@@ -21,6 +21,12 @@ _AFTER_TRIALS, _AFTER_BLIND_TRIALS = (20, 5.0), (100, 10.0)
 # Once a hang has been waited out in full, the same again needs much less proof.
 _AFTER_A_HANG, _IDLE_AGAIN_SECONDS = (5, 0.5), 0.2
 
+# Samples come several times a second. After a longer gap than this the harness was itself stopped
+# or starved, and cannot know whether the child slept meanwhile or shared its fate.
+_LONGEST_GAP = 1.0
+# A call with a timeout is given up once it has been kept from running for this long.
+_STARVED_SECONDS = 600.0
+
 
 @dataclass
 class Pace:
@@ -40,7 +46,10 @@ class Watchdog:
 
     `timeout`: one call outlasted the user's limit. `idle`: no progress, and no CPU use either.
     `stuck`: busy for `patience` seconds without progress. These three are hangs.
-    `slow`: still progressing after very long. `budget`: the deadline came. These two are not.
+    `slow`: still progressing after very long. `starved`: kept from running for very long.
+    `budget`: the deadline came. These three are not.
+
+    Only the child's own time counts towards a hang: that in which it ran, or slept by choice.
     """
 
     patience: float
@@ -53,6 +62,8 @@ class Watchdog:
     """Asked before a hang is declared: a child that is starved uses no CPU either."""
     pace: Pace = field(default_factory=Pace)
     sees_progress: bool = True
+    wanted_cores: Callable[[], int] = lambda: 0
+    """How many the child could use now. It is starved as far as it gets fewer."""
 
     def __post_init__(self) -> None:
         self._position: object = None
@@ -60,13 +71,9 @@ class Watchdog:
         self._sampled = (time.monotonic(), 0.0)
         self._held = 0.0
         self._quiet_since = self._sampled
-        self._call_began = self._sampled[0]
+        self.seconds_in_call = self._starved_in_call = 0.0
         self._ran_in_call = self._ran_without_progress = 0.0
         self._spun = self._slept = 0.0  # since the last progress
-
-    @property
-    def seconds_in_call(self) -> float:
-        return self._sampled[0] - self._call_began
 
     @property
     def idle_seconds(self) -> float:
@@ -99,16 +106,19 @@ class Watchdog:
         """
         now, newly_held, self._held = time.monotonic(), max(0.0, held - self._held), held
         elapsed = max(0.0, now - self._sampled[0] - newly_held)
-        self._call_began += newly_held
-        self._quiet_since = (self._quiet_since[0] + newly_held, self._quiet_since[1])
-        spun = max(0.0, min(elapsed, cpu - self._sampled[1]))
-        ran = elapsed if self.may_idle else spun
-        self._spun, self._slept = self._spun + spun, self._slept + ran - spun
+        unseen = elapsed if elapsed > _LONGEST_GAP else 0.0
+        self._quiet_since = (self._quiet_since[0] + newly_held + unseen, self._quiet_since[1])
+        used = max(0.0, cpu - self._sampled[1])
+        spun, own = min(elapsed, used), self._own_seconds(elapsed, used)
+        ran = own if self.may_idle else spun
+        self._spun, self._slept = self._spun + spun, self._slept + max(0.0, ran - spun)
+        self.seconds_in_call += own
+        self._starved_in_call += max(0.0, elapsed - unseen - own)
         self._sampled = (now, cpu)
         self._ran_in_call += ran
         self._ran_without_progress += ran
         if position != self._position:
-            self._call_began, self._ran_in_call = now, 0.0
+            self.seconds_in_call = self._starved_in_call = self._ran_in_call = 0.0
         if (position, progress) != (self._position, self._progress):
             self._position, self._progress = position, progress
             self._quiet_since, self._ran_without_progress = self._sampled, 0.0
@@ -118,6 +128,17 @@ class Watchdog:
             self._quiet_since = self._sampled
         return self._decide(now, timed)
 
+    def _own_seconds(self, elapsed: float, used: float) -> float:
+        """The child's share of the time between two samples, in which it `used` so much CPU."""
+        if self.timeout is None and not self.may_idle:
+            return elapsed  # nothing rests on it, and asking for the threads' states takes time
+        if wanted := self.wanted_cores():
+            return min(elapsed, used / wanted)
+        if elapsed > _LONGEST_GAP:
+            return 0.0
+        # One sample of a sleeping child does not show that it slept all the while.
+        return min(elapsed, self.timeout / 4) if self.timeout else elapsed
+
     def _decide(self, now: float, timed: bool) -> Stop | None:
         if now - self._quiet_since[0] > self.idle_seconds:
             if self.is_asleep():
@@ -126,6 +147,8 @@ class Watchdog:
         if timed and self.timeout is not None:
             if self.seconds_in_call > self.timeout:
                 return "timeout"
+            if self._starved_in_call > max(_STARVED_SECONDS, 100 * self.timeout):
+                return "starved"
         elif self._is_stuck():
             return "stuck"
         elif self._ran_in_call > self.patience * _PATIENCES_WHILE_PROGRESSING:

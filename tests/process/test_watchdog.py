@@ -42,6 +42,40 @@ def test_a_child_knows_whether_it_is_asleep():
         assert not sleeper.is_asleep()
 
 
+def test_a_child_that_waits_for_a_busy_new_process_is_not_asleep():
+    with Child(["sh", "-c", "sh -c 'echo begun; while :; do :; done'; exit"]) as waiter:
+        while not waiter.new_output():
+            assert waiter.wait(0.01) is None
+        assert not waiter.is_asleep()
+
+
+@pytest.mark.parametrize(
+    ("share", "wanted", "expected"),
+    [
+        (2, 2, ("timeout", 7)),
+        (0.25, 1, ("timeout", 22)),
+        (1, 4, ("timeout", 22)),
+        (0, 1, ("starved", 602)),
+    ],
+)
+def test_the_timeout_counts_only_the_childs_own_time(monkeypatch, share, wanted, expected):
+    awake = {"is_asleep": lambda: False, "wanted_cores": lambda: wanted}
+    assert watch(monkeypatch, share, timeout=5, **awake) == expected
+
+
+def test_a_suspended_program_that_may_sleep_is_not_stuck(monkeypatch):
+    assert watch(monkeypatch, 0, may_idle=True, wanted_cores=lambda: 1) is None
+
+
+@pytest.mark.parametrize("limits", [{}, {"timeout": 2}, {"may_idle": True}])
+def test_time_in_which_the_harness_was_frozen_too_does_not_count(monkeypatch, limits):
+    second = 0
+    monkeypatch.setattr(watchdog.time, "monotonic", lambda: second)
+    dog = watchdog.Watchdog(30, **limits)
+    for second in (0.1, 0.2, 3600, 3600.1):  # noqa: B007 - the clock reads it
+        assert dog.check(0) is None
+
+
 def test_a_sleeping_host_of_a_gpu_gets_the_full_patience(monkeypatch):
     assert watch(monkeypatch, 0, may_idle=True) == ("stuck", 32)
 
