@@ -1,17 +1,14 @@
 """From a workload and a lane to the modules that the runtime loads."""
 
-import functools
 import json
 import os
-import platform
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ireeharness.apple import targets
 from ireeharness.compiler import flags as compile_flags
+from ireeharness.compiler.cpu import host_fingerprint
 from ireeharness.compiler.invoke import invoke
 from ireeharness.compiler.ir import flow
 from ireeharness.compiler.probe_plan import ProbePlan, plan
@@ -119,7 +116,7 @@ def compile_program(
     # A flag may name a file, such as a tuning spec, whose contents then count too.
     values = (flag.partition("=")[2] for flag in flags)
     named = [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113 - any length
-    host = _host_cpu() if any(flag.endswith("=host") for flag in flags) else None
+    host = host_fingerprint() if any(flag.endswith("=host") for flag in flags) else None
     key = cache.key(compiler.fingerprint, program, flags, named, env, host, probe and probe.key)
     backend = compile_flags.value_of(flags, *compile_flags.BACKEND_FLAGS)
     label = f"Compiling {program.name} for {backend} with IREE {compiler.name}"
@@ -139,15 +136,6 @@ def lower_to_flow(workload: Workload, lane: Lane, limits: Limits) -> flow.Progra
     key = cache.key(compiler.fingerprint, workload.program, flags)
     folder = cache.fetch("flow", key, f"Finding the dispatches of {workload.name}", build)
     return flow.Program((folder / "flow.mlir").read_text())
-
-
-@functools.cache
-def _host_cpu() -> str:
-    """Tells machines apart that share a cache."""
-    with suppress(OSError):
-        first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-        return "".join(re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:.*", first))
-    return platform.processor()
 
 
 def _statistics(path: Path) -> Statistics | None:

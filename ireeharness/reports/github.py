@@ -29,6 +29,7 @@ def render(report: Report) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## {_MARKS[report.status]} {markdown.text(wording.headline(report))}"
     yield f"ireeharness {markdown.text(report.command)} on {markdown.text(report.workload)}"
+    yield markdown.facts(wording.cpu_facts(report))
     if report.interrupted:
         yield "**Interrupted.** These are the results so far."
     if report.verdict:

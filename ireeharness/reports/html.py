@@ -1,11 +1,13 @@
 """One self-contained page for any report. It holds no script, and loads nothing."""
 
 import functools
+import re
 import shlex
 import statistics
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from ireeharness import units
 from ireeharness.diagnostics.frames import is_noise
@@ -17,6 +19,8 @@ from ireeharness.results.report import Window
 
 # `triage` fails in many lanes for one reason, and a few of their timelines show it.
 _MOST_TIMELINES = 3
+
+_CODE = re.compile(r"`([^`\n]+)`")
 
 
 def render(report: Report) -> str:
@@ -64,6 +68,8 @@ def _settings(result: LaneResult) -> list[tuple[str, str]]:
         "Backend": result.backend,
         "Engine": result.engine,
         "IREE": result.iree,
+        "CPU": result.cpu and wording.cpu_text(result.cpu),
+        "CPU features": result.cpu and result.cpu.features.replace(",", ", "),
         "Runtime": lane and (lane.runtime or lane.iree_runtime),
         "Compile flags": lane and shlex.join(lane.compile_flags),
         "Run flags": lane and shlex.join(lane.run_flags),
@@ -73,6 +79,13 @@ def _settings(result: LaneResult) -> list[tuple[str, str]]:
         "Outputs": "\n".join(result.outputs),
     }
     return [(label, str(value)) for label, value in settings.items() if value]
+
+
+def _prose(text: str) -> Markup:
+    """Sets what is between backticks as code. Text with a stray backtick stays as it is."""
+    if "`" in _CODE.sub("", text):
+        return escape(text)
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
 @functools.cache
@@ -85,6 +98,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["prose"] = _prose
     environment.globals.update(
         words=wording,
         count=units.count,

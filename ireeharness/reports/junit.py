@@ -6,19 +6,21 @@ from typing import Any
 import junitparser
 
 from ireeharness.results import Finding, LaneResult, Report, Status, wording
-from ireeharness.results.wording import printable
+from ireeharness.results.wording import one_line, printable
 
 
 def render(report: Report) -> str:
-    suite = junitparser.TestSuite(printable(f"ireeharness {report.command} {report.workload}"))
+    suite = junitparser.TestSuite(one_line(f"ireeharness {report.command} {report.workload}"))
     suite.add_property("schema", str(report.schema))
+    for _, cpus in wording.cpu_facts(report):
+        suite.add_property("cpu", cpus)
     cases = list(_cases(report))
     names: dict[str, int] = {}
     for case in cases:
         # Test viewers keep one case of a name, and `triage` runs the same lane with other flags.
         names[case.name] = repeat = names.get(case.name, 0) + 1
         case.name += f" ({repeat})" if repeat > 1 else ""
-        case.classname = printable(f"ireeharness.{report.command}.{report.workload}")
+        case.classname = one_line(f"ireeharness.{report.command}.{report.workload}")
     suite.add_testcases(cases)
     document = junitparser.JUnitXml()
     document.add_testsuite(suite)
@@ -58,13 +60,14 @@ def _lane(lane: LaneResult, remarks: list[str]) -> Any:
     case = _case(lane.label, lane.status, message, first.kind if first else "error", body)
     case.time = round(lane.seconds, 3)
     trials = [f"{wording.failures_text(lane)} trials failed"] if lane.trials > 1 else []
-    lines = [wording.checked_text(lane), lane.agrees, *(remarks or trials), *lane.notes]
+    cpu = f"compiled for {wording.cpu_text(lane.cpu)}" if lane.cpu else None
+    lines = [wording.checked_text(lane), cpu, lane.agrees, *(remarks or trials), *lane.notes]
     case.system_out = printable("\n".join(filter(None, lines)))
     return case
 
 
 def _case(name: str, status: Status, message: str, kind: str = "error", body: str = "") -> Any:
-    case = junitparser.TestCase(printable(name))
+    case = junitparser.TestCase(one_line(name))
     if status == "fail":
         failure = junitparser.Failure(printable(message), kind)
         failure.text = printable(body)

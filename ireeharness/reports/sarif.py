@@ -1,38 +1,25 @@
 """SARIF 2.1.0, for code scanning: a result for each fault, on the line of the user's source."""
 
+import hashlib
 import json
 import os
 import re
 from pathlib import Path
 from urllib.parse import quote
 
+from ireeharness.reports.sarif_rules import RULES, Rule
 from ireeharness.results import Frame, Kind, Report, Stack, wording
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
-_RULES: dict[Kind, str] = {
-    "race": "Two accesses to the same memory, one a write, have no order between them.",
-    "out-of-bounds": "An access lies outside its tensor or allocation.",
-    "use-after-free": "Memory is used after it was freed.",
-    "stack-overflow": "A thread runs out of stack.",
-    "memory-growth": "Memory leaks, or rises with the steps or iterations.",
-    "memory-limit": "The program needs more memory than it may have.",
-    "crash": "The compiler or the runtime dies of a signal.",
-    "hang": "The compiler or the runtime stops making progress.",
-    "error": "IREE or a sanitizer reports an error.",
-    "wrong-result": "A result differs from its reference.",
-}
 
 Json = dict[str, object]
 
 
 def render(report: Report) -> str:
     sightings = wording.sightings(report)
-    rules = [
-        {"id": kind, "shortDescription": _message(text), "defaultConfiguration": {"level": "error"}}
-        for kind, text in _RULES.items()
-    ]
+    rules = [_rule(kind, rule) for kind, rule in RULES.items()]
     run: Json = {
         "tool": {"driver": {"name": "ireeharness", "rules": rules}},
         "invocations": [_invocation(report)],
@@ -43,9 +30,21 @@ def render(report: Report) -> str:
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
+def _rule(kind: Kind, rule: Rule) -> Json:
+    return {
+        "id": kind,
+        "shortDescription": _message(rule.what),
+        "fullDescription": _message(f"{rule.what} {rule.how_seen}"),
+        "help": _message(rule.next_step.replace("`", "")) | {"markdown": rule.next_step},
+        "defaultConfiguration": {"level": "error"},
+    }
+
+
 def _properties(report: Report) -> Json:
     lanes = [{"label": r.label, "status": r.status, "checked": r.checked} for r in report.lanes]
     properties: Json = {"command": report.command, "workload": report.workload, "lanes": lanes}
+    for _, cpus in wording.cpu_facts(report):
+        properties["cpu"] = cpus
     if verdict := report.verdict:
         properties["verdict"] = {"layer": verdict.layer, "summary": verdict.summary}
     if window := report.window:
@@ -68,6 +67,8 @@ def _result(report: Report, sighting: wording.Sighting) -> Json:
     labels = list(dict.fromkeys(report.lanes[index].label for index in sighting.lanes))
     facts = [f"{label}: {value}" for label, value in wording.facts(finding) if label != "Log"]
     lanes = [f"Lanes: {'; '.join(labels)}"] if labels else []
+    shown_in = report.replace(lanes=[report.lanes[index] for index in sighting.lanes])
+    lanes += [f"{label}: {value}" for label, value in wording.cpu_facts(shown_in)]
     # Code scanning drops a result that has no file, so the workload or the log stands in.
     stand_in = finding.log if report.command == "explain" else None
     location: Json = {
@@ -82,15 +83,26 @@ def _result(report: Report, sighting: wording.Sighting) -> Json:
     stacks = {json.dumps(stack): stack for stack in map(_stack, finding.stacks)}  # must be unique
     return {
         "ruleId": finding.kind,
-        "ruleIndex": list(_RULES).index(finding.kind),
+        "ruleIndex": list(RULES).index(finding.kind),
         "level": "error",
         "message": _message("\n".join([finding.message, *facts, *lanes])),
         "locations": [location],
         "stacks": list(stacks.values()),
         "occurrenceCount": max(finding.count, 1),
-        "partialFingerprints": {"ireeharnessSignature/v1": finding.signature},
+        "partialFingerprints": {
+            "primaryLocationLineHash": _fingerprint(finding.signature),
+            "ireeharnessSignature/v1": finding.signature,
+        },
         "properties": {"site": finding.site, "lanes": labels},
     }
+
+
+def _fingerprint(signature: str) -> str:
+    """GitHub tells alerts apart by this key alone, with the rule and the file.
+
+    A hash of the line would make one alert of all the faults that have no line of their own.
+    """
+    return f"{hashlib.sha256(wording.printable(signature).encode()).hexdigest()[:16]}:1"
 
 
 def _stack(stack: Stack) -> Json:

@@ -27,7 +27,7 @@ def render(report: Report, screen: TextIO) -> str:
     console = Console(file=screen, highlight=False, width=None if screen.isatty() else _PIPED_WIDTH)
     with console.capture() as capture:
         _fill(_Page(console), report)
-    return capture.get()
+    return wording.without_ci_commands(capture.get())
 
 
 def _fill(page: "_Page", report: Report) -> None:
@@ -43,6 +43,8 @@ def _fill(page: "_Page", report: Report) -> None:
     else:
         for lane in report.lanes:
             page.lane(lane)
+    for label, value in wording.cpu_facts(report):
+        page.line(f"{label} {value}.", "dim")
     found = wording.sightings(report)
     if report.verdict:
         found = [
@@ -66,7 +68,12 @@ def _fill(page: "_Page", report: Report) -> None:
 
 
 def _text(words: str | Text, style: str = "") -> Text:
-    return words if isinstance(words, Text) else Text(wording.printable(words), style)
+    return words if isinstance(words, Text) else Text(wording.one_line(words), style)
+
+
+def _passage(words: str) -> Text:
+    """It may quote a tool over several lines. Later ones are marked, so none passes for ours."""
+    return Text(wording.printable(words).replace("\n", "\n  | "))
 
 
 def _status(status: str) -> Text:
@@ -129,7 +136,7 @@ class _Page:
         if lane.status == "skip":
             return _status(lane.status)
         checked = Text(f"\n{wording.checked_text(lane)}", "dim")
-        return Text.assemble(_status(lane.status), f": {what}" if what else "", checked)
+        return Text.assemble(_status(lane.status), _text(f": {what}" if what else ""), checked)
 
     def samples(self, samples: Sequence[Sample]) -> None:
         self.table(
@@ -147,7 +154,7 @@ class _Page:
 
     def finding(self, finding: Finding, lanes: Sequence[str]) -> None:
         self.gap()
-        self.line(Text.assemble((f"{finding.kind}: ", "bold red"), _text(finding.message)))
+        self.line(Text.assemble((f"{finding.kind}: ", "bold red"), _passage(finding.message)))
         facts = [fact for fact in wording.facts(finding) if fact != ("Seed", "0")]
         self.facts([*facts, *([("Lanes", "; ".join(lanes))] if lanes else [])])
         stacks = [stack for stack in finding.stacks if stack.faulting] or finding.stacks
@@ -162,7 +169,7 @@ class _Page:
         if notes := wording.notes(report):
             self.gap()
         for note in notes:
-            self.line(f"Note: {note}")
+            self.line(_passage(f"Note: {note}"))
 
     def stress(self, report: Report) -> None:
         if not (stress := report.stress):

@@ -44,6 +44,17 @@ class HoldSpan(msgspec.Struct, frozen=True, kw_only=True):
     """`None` if the trial ended during it."""
 
 
+class Cpu(Copyable, msgspec.Struct, frozen=True, kw_only=True):
+    """What llvm-cpu compiled the kernels for, in LLVM's words."""
+
+    name: str
+    features: str = ""
+    """Such as `+avx2,-sgx`."""
+    triple: str = ""
+    host: bool = False
+    """Whether it was asked for as `host`, and so is another on another machine."""
+
+
 class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     label: str
     driver: str
@@ -67,6 +78,8 @@ class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     agrees: str | None = None
     """In a matrix, how it agrees with which lane: `bitwise with local-sync`."""
     iree: str | None = None
+    cpu: Cpu | None = None
+    """`None` for another backend, a prebuilt module or an executable."""
     seconds: float = 0.0
     peak_memory: int | None = None
     timeline: list[Span] = []
@@ -230,6 +243,9 @@ class Shrinking(msgspec.Struct, kw_only=True):
     rate_high: float
     finished: bool
     """Whether every cut was tried."""
+    verdict: Verdict | None = None
+    stress: StressSummary | None = None
+    """With `verdict`, what the report that it started from said of the whole workload."""
 
 
 class Packed(msgspec.Struct, kw_only=True):
@@ -275,6 +291,12 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
 
     def all_findings(self) -> list[Finding]:
         return self.findings + [finding for lane in self.lanes for finding in lane.findings]
+
+    def before_shrinking(self) -> "Report":
+        """With the conclusions that `shrink` carried over in their usual places."""
+        if not self.shrink:
+            return self
+        return self.replace(verdict=self.shrink.verdict, stress=self.shrink.stress)
 
     @property
     def window(self) -> Window | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.report import (
     Coverage,
+    Cpu,
     Evidence,
     LaneResult,
     Mode,
@@ -22,8 +23,10 @@ from ireeharness.units import count
 
 # What XML forbids, what a terminal obeys, and what reorders the text around it.
 _UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+# CI services obey these in a job's output: `::error::` at a line's start, and `##[error]` anywhere.
+_CI_COMMAND = re.compile(r"(?m)^[^\S\n]*(?=::)|##(?=(?:vso|teamcity)?\[)")
 
 _VERDICTS = {
     "kernel": "The fault is in the generated kernels",
@@ -58,6 +61,16 @@ class Sighting(NamedTuple):
 def printable(text: str) -> str:
     """The text with its control characters spelled out, such as `\\x1b`."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """As `printable`, for a name or a location: a newline in it is spelled out too."""
+    return printable(text).replace("\n", r"\n")
+
+
+def without_ci_commands(text: str) -> str:
+    """For whole lines on their way to a terminal. A backslash breaks each command up."""
+    return _CI_COMMAND.sub(r"\g<0>\\", text)
 
 
 def percent(rate: float) -> str:
@@ -136,6 +149,19 @@ def notes(report: Report) -> list[str]:
     skips = [f"{lane.label} was skipped: {lane.reason}" for lane in lanes if lane.status == "skip"]
     own = [note for lane in lanes for note in lane.notes]
     return list(dict.fromkeys([*skips, *own, *report.notes]))
+
+
+def cpu_text(cpu: Cpu) -> str:
+    if cpu.host:
+        return "this machine's CPU" if cpu.name == "host" else f"{cpu.name} (host)"
+    name = " ".join(filter(None, (cpu.triple, cpu.name)))
+    return f"{name} with {cpu.features}" if cpu.features else name
+
+
+def cpu_facts(report: Report) -> list[tuple[str, str]]:
+    """The CPUs that its lanes were compiled for, the first lane's first."""
+    names = dict.fromkeys(cpu_text(lane.cpu) for lane in report.lanes if lane.cpu)
+    return _known(("Compiled for", "; ".join(names)))
 
 
 def checked_text(lane: LaneResult) -> str:
@@ -228,7 +254,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _known(*pairs: tuple[str, object]) -> list[tuple[str, str]]:
-    return [(label, str(value)) for label, value in pairs if value]
+    return [(label, one_line(str(value))) for label, value in pairs if value]
 
 
 def frame_name(frame: Frame) -> str:
@@ -240,7 +266,7 @@ def frame_name(frame: Frame) -> str:
 
 
 def frame_text(frame: Frame) -> str:
-    return f"{frame_name(frame)} {frame.source}" if frame.source else frame_name(frame)
+    return one_line(" ".join(filter(None, (frame_name(frame), frame.source))))
 
 
 def stacks_text(finding: Finding) -> str:
@@ -248,7 +274,7 @@ def stacks_text(finding: Finding) -> str:
     stacks = [stack for stack in finding.stacks if stack.faulting] or finding.stacks
     lines = []
     for stack in stacks:
-        lines.append(f"{stack.title}:")
+        lines.append(f"{one_line(stack.title)}:")
         lines += [f"  #{index} {frame_text(frame)}" for index, frame in enumerate(stack.frames)]
     return "\n".join(lines)
 

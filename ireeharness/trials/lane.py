@@ -17,7 +17,7 @@ from ireeharness.results import Fault, Lane, LaneResult, Limits
 from ireeharness.trials import judge
 from ireeharness.trials.holds.loop import HeldLoop
 from ireeharness.trials.loop import TrialLoop
-from ireeharness.trials.summary import blank_result, fail, summarize
+from ireeharness.trials.summary import blank_result, fail, planned_result, summarize
 from ireeharness.trials.tally import Tally
 from ireeharness.units import count
 from ireeharness.workload import Workload
@@ -141,7 +141,7 @@ def run_lane(
 
     with run.running():
         engine = choose(workload, lane)
-        run.result = blank_result(pinned(workload, lane, engine))
+        run.result = planned_result(workload, pinned(workload, lane, engine))
         with open_lane(workload, lane, limits, engine) as runner, activity(doing) as update:
             run.setting = runner.setting
             run.setting.pace.hangs |= known_hangs

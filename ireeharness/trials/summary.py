@@ -2,11 +2,13 @@
 
 import math
 
+from ireeharness.compiler import cpu, flags
 from ireeharness.engines.base import Runner, Trial
 from ireeharness.engines.kinds import ENGINES
 from ireeharness.host import releases
 from ireeharness.results import Finding, Lane, LaneResult
 from ireeharness.results.signature import merge
+from ireeharness.workload import Workload
 
 _SHOWN_ELEMENTS = 16
 _SHOWN_OUTPUTS = 16
@@ -28,6 +30,15 @@ def blank_result(lane: Lane, reason: str | None = None) -> LaneResult:
     )
 
 
+def planned_result(workload: Workload, lane: Lane) -> LaneResult:
+    """A lane that is about to be compiled. A fault of the compiler may depend on the CPU too."""
+    result = blank_result(lane)
+    if not (workload.is_executable or workload.is_prebuilt or lane.target):
+        chosen = flags.choose(workload, lane, workload.program)
+        result.cpu = cpu.compiled_for(workload, lane, chosen)
+    return result
+
+
 def fail(result: LaneResult, finding: Finding) -> None:
     """Adds a finding that every trial of the lane has."""
     result.findings = merge([*result.findings, finding])
@@ -40,6 +51,8 @@ def summarize(runner: Runner, trial: Trial) -> LaneResult:
     steps = [index for index in trial.results if calls[index].role == "step"]
     shown = [index for index in trial.results if calls[index].role != "state"]
     result = blank_result(runner.setting.lane)
+    if compiled := runner.setting.compiled:
+        result.cpu = cpu.compiled_for(runner.setting.workload, runner.setting.lane, compiled.flags)
     if trial.skipped:
         result.reason = trial.skipped
     else:

@@ -98,3 +98,13 @@ def test_any_spans_stay_inside_the_chart_and_in_order(times):
     places = [bar.x for bar in chart.bars]
     assert places == sorted(places)
     assert all(chart.left <= bar.x and bar.x + bar.width <= axes.WIDTH for bar in chart.bars)
+
+
+def test_backticks_become_code_and_what_is_between_stays_text():
+    report = samples.triage()
+    report.verdict.next_step = "Use `ireeharness shrink`."
+    report.notes = ["Try `<b>`."]
+    page = html.render(report)
+    assert "Use <code>ireeharness shrink</code>." in page
+    assert "Try <code>&lt;b&gt;</code>." in page
+    assert "`" not in page

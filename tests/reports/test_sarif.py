@@ -1,11 +1,13 @@
 import json
 from importlib import metadata
+from typing import get_args
 
 import jsonschema
 import pytest
 
 from ireeharness.commands.explain import explain
 from ireeharness.reports import sarif
+from ireeharness.results import Kind
 from tests.logs.samples import EXPECTED, path_of
 from tests.reports import samples
 
@@ -69,3 +71,20 @@ def test_skips_are_told_and_an_empty_run_is_no_success():
 def test_a_message_holds_no_link_or_placeholder():
     (result,) = run_of(samples.with_text(samples.stress(), "[a](b) {0}"))["results"]
     assert result["message"]["text"].startswith(r"\[a\](b) {{0}}")
+
+
+def test_github_gets_the_fields_that_it_requires():
+    logs = map(path_of, ("python-segv.log", "gcc-asan-leak.log"))
+    run = run_of(explain(*logs))
+    rules = run["tool"]["driver"]["rules"]
+    assert [rule["id"] for rule in rules] == list(get_args(Kind))
+    for rule in rules:
+        assert all(rule[key]["text"] for key in ("shortDescription", "fullDescription", "help"))
+    hashes = {r["partialFingerprints"]["primaryLocationLineHash"] for r in run["results"]}
+    assert len(hashes) == 3
+
+
+def test_an_alert_keeps_its_fingerprint_when_its_line_moves():
+    moved = samples.empty().replace(findings=[samples.RACE.replace(source="a.mlir:99", seed=5)])
+    before, after = (run_of(report)["results"][0] for report in (samples.matrix(), moved))
+    assert before["partialFingerprints"] == after["partialFingerprints"]

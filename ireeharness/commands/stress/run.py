@@ -31,7 +31,7 @@ from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.mix import lane_for, lane_that_showed
 from ireeharness.trials.names import by_likeness
 from ireeharness.trials.pinning.hunt import Hunt
-from ireeharness.trials.summary import blank_result
+from ireeharness.trials.summary import blank_result, planned_result
 from ireeharness.workload import Workload
 
 # So many clean trials put the failure rate below 0.3%.
@@ -86,7 +86,7 @@ def stress(
         with run.running():
             try:
                 engine = choose(workload, lane)
-                run.result = blank_result(select.pinned(workload, lane, engine))
+                run.result = planned_result(workload, select.pinned(workload, lane, engine))
                 if not batches.is_over:
                     with (
                         _pool(workload, lane, limits, engine, fresh, jobs, cluster) as pool,
