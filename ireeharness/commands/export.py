@@ -50,6 +50,7 @@ def export(
 
     programs = workload.programs
     names = {module: f"{p.stem}.vmfb" for p, module in zip(programs, compiled.modules, strict=True)}
+    names |= {compiled.checker: "check.vmfb"} if compiled.checker else {}
     placed: dict[Path, Path] = {}
 
     def place(file: Path) -> Path:

@@ -5,15 +5,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ireeharness.apple import targets
+from ireeharness.compiler import check_module
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.compiler.cpu import host_fingerprint
-from ireeharness.compiler.invoke import invoke
+from ireeharness.compiler.invoke import Declined, invoke
 from ireeharness.compiler.ir import flow
+from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.probe_plan import ProbePlan, plan
 from ireeharness.compiler.tools import Compiler, compiler_of
-from ireeharness.errors import CannotTest
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.results import Lane, Limits
 from ireeharness.toolchain import flags as sanitizer_flags
@@ -48,6 +51,17 @@ class Compiled:
     probe: ProbePlan | None
     statistics: Statistics | None
     notes: tuple[str, ...]
+    checker: Path | None = None
+    """Our `check` module, to load before the others, if they have checks."""
+
+
+class _Target(NamedTuple):
+    """What a lane adds to the compilation of each program."""
+
+    flags: list[str]
+    env: dict[str, str]
+    notes: list[str]
+    probe: ProbePlan | None
 
 
 def compile_workload(
@@ -61,17 +75,7 @@ def compile_workload(
     given = " ".join(compile_flags.of_user(workload, lane))
     if not workload.is_prebuilt:
         sanitizer_flags.refuse_others(lane.sanitizer, {"--compile-flag": given})
-    target_flags: list[str] = []
-    env: dict[str, str] = {}
-    notes: list[str] = []
-    if (target := lane.target or targets.host_target()) and lane.target_backend == "llvm-cpu":
-        target_flags, env, notes = targets.compile_settings(target, lane.sanitizer)
-    # The probe is built for this machine, and a launcher runs the module on another.
-    unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
-    probe = None if unprobed else plan(workload, lane)
-    if unprobed and not target and lane.target_backend == "llvm-cpu":
-        target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
-
+    target_flags, env, notes, probe = _target(workload, lane, stock)
     modules, flags = [], []
     for program in workload.programs:
         if is_module(program):
@@ -90,7 +94,35 @@ def compile_workload(
             )
     folder = modules[-1].parent
     statistics = None if prebuilt or workload.companions else _statistics(folder / _STATISTICS)
-    return Compiled(tuple(modules), contents, folder, tuple(flags), probe, statistics, tuple(notes))
+    checker = _checker(compiler, contents, limits) if check_module.is_needed(contents) else None
+    return Compiled(
+        tuple(modules), contents, folder, tuple(flags), probe, statistics, tuple(notes), checker
+    )
+
+
+def _target(workload: Workload, lane: Lane, stock: bool) -> _Target:
+    target_flags: list[str] = []
+    env: dict[str, str] = {}
+    notes: list[str] = []
+    if (target := lane.target or targets.host_target()) and lane.target_backend == "llvm-cpu":
+        target_flags, env, notes = targets.compile_settings(target, lane.sanitizer)
+    # The probe is built for this machine, and a launcher runs the module on another.
+    unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
+    probe = None if unprobed else plan(workload, lane)
+    if unprobed and not target and lane.target_backend == "llvm-cpu":
+        target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
+    return _Target(target_flags, env, notes, probe)
+
+
+def _checker(compiler: Compiler, contents: Sequence[vmfb.Module], limits: Limits) -> Path:
+    source = cache.store("checks", "check.mlir", check_module.source(contents).encode())
+    try:
+        return compile_program(compiler, source, check_module.FLAGS, limits)
+    except (Declined, UsageError) as error:
+        raise CannotTest(
+            f"The program's checks cannot run on IREE {compiler.name}: {error.cause}",
+            "Use a later release.",
+        ) from error
 
 
 def compile_program(
@@ -136,6 +168,18 @@ def lower_to_flow(workload: Workload, lane: Lane, limits: Limits) -> flow.Progra
     key = cache.key(compiler.fingerprint, workload.program, flags)
     folder = cache.fetch("flow", key, f"Finding the dispatches of {workload.name}", build)
     return flow.Program((folder / "flow.mlir").read_text())
+
+
+def lower_to_vm(workload: Workload, lane: Lane, limits: Limits, program: Path) -> str:
+    """The host code that this lane runs for one of the programs, with its source lines."""
+    if is_module(program):
+        raise CannotTest("A compiled module cannot be taken apart", "Give its MLIR source.")
+    compiler, (target_flags, env, _, probe) = compiler_of(lane), _target(workload, lane, False)
+    printing = ["--compile-to=vm", "--mlir-print-debuginfo", "--mlir-print-local-scope"]
+    flags = compile_flags.choose(workload, lane, program, target_flags)
+    flags = compile_flags.override(flags, [*printing, "--mlir-elide-elementsattrs-if-larger=8"])
+    text = compile_program(compiler, program, flags, limits, env, probe).read_text(errors="replace")
+    return text.replace(STDIN, str(program))
 
 
 def _statistics(path: Path) -> Statistics | None:

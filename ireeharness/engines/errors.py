@@ -4,6 +4,7 @@ import re
 
 from ireeharness.diagnostics import ending
 from ireeharness.diagnostics.status import CODES, IreeStatus
+from ireeharness.engines import failed_check
 from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
@@ -38,6 +39,8 @@ def has_status(text: str) -> bool:
 
 def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     """The finding for an error's text. Raises if it is not IREE's fault."""
+    if check := failed_check.to_finding(text, place, setting):
+        return check
     match = _STATUS.search(text)
     status = IreeStatus(*match.groups() if match else ("", text.strip().partition("\n")[0]))
     code, words, summary = status.code, status.words, str(status)

@@ -52,7 +52,10 @@ class WorkerRunner(Runner):
             str(runtime),
         )
         stop_below, stateless = setting.workload.stop_below, setting.is_stateless
-        self._plan = Plan(session, setup, setting.calls, stop_below, stateless, self.chaos)
+        separate = setting.workload.separate
+        self._plan = Plan(
+            session, setup, setting.calls, stop_below, stateless, self.chaos, separate
+        )
         self._flags: tuple[str, ...] = ()
         self._env, self._preload = {**_ENVIRONMENT, **(env or {})}, preload
         self._monitor: Monitor | None = None

@@ -12,6 +12,7 @@ from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.persistent import WorkerRunner
 from ireeharness.engines.program import ProgramRunner
+from ireeharness.engines.separate import SeparateRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
@@ -21,7 +22,7 @@ from ireeharness.results import Fault, Lane, Limits
 from ireeharness.results.finding import BEFORE_RUNNING
 from ireeharness.toolchain import binaries, detect
 from ireeharness.workload import Workload, vmfb
-from ireeharness.workload.binding import BoundCall, bind
+from ireeharness.workload.binding import BoundCall, bind, left_out
 
 # Earlier releases' Python modules do not load under NumPy 2, or cannot release their driver.
 _OLDEST_WHEEL = "20240621.931"
@@ -86,7 +87,13 @@ def prepare(
     compiled = compile_workload(workload, lane, limits)
     calls = bind(workload, compiled.contents)
     _refuse_if_too_large(*_known_needs(compiled, calls), limits)
-    return Setting(workload, lane, engine, limits, compiled, calls, compiled.probe, compiled.notes)
+    if compiled.checker and not lane.on_cpu:
+        raise CannotTest(
+            f"The program's checks cannot read a {lane.hal_driver} device's memory",
+            "Use a CPU driver, or return the results and give --expected-output.",
+        )
+    notes = (*compiled.notes, *left_out(workload, compiled.contents, calls))
+    return Setting(workload, lane, engine, limits, compiled, calls, compiled.probe, notes)
 
 
 def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
@@ -120,6 +127,8 @@ def start(setting: Setting) -> Runner:
     lane, release = setting.lane, setting.runtime_release
     if setting.engine is kinds.PROGRAM:
         return ProgramRunner(setting)
+    if setting.workload.separate and len(setting.calls) > 1 and not setting.engine.in_python:
+        return SeparateRunner(setting, start)
     if lane.runtime:
         return own_runtime.start(setting)
     if lane.target and not lane.launcher:

@@ -52,7 +52,10 @@ class Setting:
 
     @property
     def modules(self) -> tuple[Path, ...]:
-        return self.compiled.modules if self.compiled else ()
+        """All that the runtime loads, in order."""
+        if self.compiled is None:
+            return ()
+        return *filter(None, [self.compiled.checker]), *self.compiled.modules
 
     @property
     def statistics(self) -> Statistics | None:

@@ -84,7 +84,8 @@ class ToolRunner(OneShotRunner):
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
         called = "EXEC @" in ended.output or "invoking function" in ended.output
         # Its output is buffered, so only an orderly failure shows that the call never began.
-        place = LOAD if ended.returncode > 0 and not called else 0
+        only_call = 0 if len(self.setting.calls) == 1 else None
+        place = LOAD if ended.returncode > 0 and not called else only_call
         if ended.returncode == 0 or (trial.findings and self._wrote_all(monitor.folder, ended)):
             self._read_results(monitor.folder, trial, ended.output)
         elif ended.returncode > 0 and not trial.findings:

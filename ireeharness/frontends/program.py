@@ -1,15 +1,55 @@
-"""A `.mlir`, `.mlirbc` or `.vmfb` file, with one call."""
+"""A `.mlir`, `.mlirbc` or `.vmfb` file, with one call, or one for each function of a test file."""
 
 from pathlib import Path
 
+from ireeharness.compiler.tools import compiler_of
+from ireeharness.host import cache, child
 from ireeharness.reference.xla import XlaReference
+from ireeharness.results import Lane
 from ireeharness.workload import Call, Workload, files
-from ireeharness.workload.options import WorkloadOptions
+from ireeharness.workload.options import WorkloadOptions, check_call_count
+from ireeharness.workload.spec import is_module
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:
     inputs, expected = options.call_values()
-    program = files.program(Path(source), options.params)
-    call = Call(options.function or files.default_function(program), inputs, expected)
-    calls = (call,) * (options.steps or 1)
-    return Workload(Path(source).name, program, calls, reference=XlaReference())
+    program, steps = files.program(Path(source), options.params), options.steps or 1
+    name, tests = options.function, list[str]()
+    if not name:
+        name, tests = _unnamed(program, has_values=bool(inputs or expected))
+    calls = tuple(map(Call, tests)) or (Call(name, inputs, expected),)
+    check_call_count(len(calls) * steps)
+    return Workload(
+        Path(source).name, program, calls * steps, separate=bool(tests), reference=XlaReference()
+    )
+
+
+def _unnamed(program: Path, has_values: bool) -> tuple[str, list[str]]:
+    """`main` or the only function, or else all that take no arguments.
+
+    With neither, it is left to the compiled module to tell, or to say what it has.
+    """
+    functions = files.public_functions(program)
+    if not (has_values or "main" in functions or is_module(program)):
+        functions = _as_the_compiler_reads(program) or functions
+    if "main" in functions:
+        return "main", []
+    own = files.tests_among(functions) or list(functions)
+    if len(own) == 1:
+        return own[0], []
+    return "", [] if has_values else [name for name in own if not functions[name]]
+
+
+def _as_the_compiler_reads(program: Path) -> dict[str, bool]:
+    """A test that skimming had missed would pass unseen. Empty if the program cannot be read."""
+    eliding = [f"--mlir-elide-{what}-if-larger=8" for what in ("elementsattrs", "resource-strings")]
+    with cache.scratch() as folder:
+        printed = folder / "printed.mlir"
+        argv: child.Argv = [
+            compiler_of(Lane()).tool("iree-opt"),
+            program.absolute(),
+            *eliding,
+            "-o",
+            printed,
+        ]
+        return {} if child.run(argv).returncode else files.public_functions(printed)

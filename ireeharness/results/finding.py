@@ -59,6 +59,12 @@ class Details(TypedDict, total=False):
     first_index: str
     count: int
     largest_error: float
+    # One that a `check.expect_*` op found. `first_index` then counts elements from the start.
+    check: str  # the op, such as `expect_eq`; empty if unknown
+    actual: str  # the two operands at that element
+    expected: str
+    atol: float
+    rtol: float
     # A hang.
     stopped: str  # why: `timeout`, `idle` or `stuck`
     progressing: int  # 1 if workgroups were still finishing

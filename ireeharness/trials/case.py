@@ -62,7 +62,7 @@ def failure_in(report: Report) -> tuple[LaneResult, Finding]:
 
 def _needs_reference(workload: Workload, finding: Finding, report: Report) -> bool:
     """Whether it was found by comparing with XLA or another lane."""
-    if finding.call is None or finding.call >= len(workload.calls):
+    if finding.call is None or finding.call >= len(workload.calls) or "check" in finding.details:
         return False
     if against := finding.details.get("against"):
         return against != "trials"

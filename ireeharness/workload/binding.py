@@ -9,13 +9,16 @@ import numpy as np
 
 from ireeharness.errors import UsageError
 from ireeharness.units import count
-from ireeharness.workload import dtypes
+from ireeharness.workload import dtypes, files
 from ireeharness.workload.spec import Call, Input, ResultOf, Role, SameAs, Workload
 from ireeharness.workload.values import NULL, Value, parse_all
 from ireeharness.workload.vmfb import Function, Module
 
 SCALAR_TYPES = {"i": "i32", "I": "i64", "f": "f32", "F": "f64"}
 """By letter of the calling convention."""
+
+# By the runtime, and the last by `compiler/check_module.py`.
+_PROVIDED = ("hal", "hal_inline", "hal_loader", "io_parameters", "vmvx", "check")
 
 _TYPE = re.compile(r"%[\w$.-]+: (?:tensor<([?\dx]*)(\w+(?:<\w+>)?))?")
 
@@ -62,6 +65,32 @@ def bind(workload: Workload, modules: Sequence[Module]) -> tuple[BoundCall, ...]
             raise UsageError(f"The step {function.name} returns no loss", "Make it a plain call.")
         bound.append(BoundCall(module, function, _inputs(call, function, bound), call.role, label))
     return tuple(bound)
+
+
+def left_out(
+    workload: Workload, modules: Sequence[Module], calls: Sequence[BoundCall]
+) -> list[str]:
+    """Notes on what a pass does not cover: optional imports that nothing provides, and the
+    functions of a test file that are not called.
+    """
+    exports = {module.name: module.functions for module in modules}
+    imports = [imported for module in modules for imported in module.imports]
+    unresolved = dict.fromkeys(
+        f"{i.module}.{i.name}"
+        for i in imports
+        if i.optional and i.module not in _PROVIDED and i.name not in exports.get(i.module, ())
+    )
+    notes = []
+    if unresolved:
+        notes.append(
+            f"No module provides the optional {', '.join(unresolved)}, so the program runs "
+            "without. Give the module with --module."
+        )
+    called = {call.function.name for call in calls}
+    uncalled = [name for name in files.tests_among(modules[-1].functions) if name not in called]
+    if uncalled and (workload.separate or any(i.module == "check" for i in imports)):
+        notes.append(f"Not called: {', '.join(uncalled)}. Name one with --function.")
+    return notes
 
 
 def placeholder(call: Call, modules: Sequence[Module]) -> Call:

@@ -5,7 +5,7 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ireeharness.errors import UsageError
@@ -18,7 +18,10 @@ from ireeharness.workload.spec import is_module
 PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".vmfb")
 _PARAMETER_SUFFIXES = (".irpa", ".gguf", ".safetensors")
 
-_PUBLIC_FUNCTION = re.compile(rb"(?m)^[^/\n]{0,200}?\.func (?:public )?@([\w$.-]+)\(")
+# Its name, bare or quoted, and a parenthesis if it takes no arguments.
+_PUBLIC_FUNCTION = re.compile(
+    rb'(?m)^[^/\n]{0,200}?\.func\s+(?:public\s+)?@(?:([\w$.-]+)|"([^"\\\n]+)")\s*\(\s*(\))?'
+)
 
 MAX_SOURCE_BYTES = 4 << 30
 """The compiler needs several times a source's size in memory. Larger weights are parameters."""
@@ -73,14 +76,19 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
     return cache.store("program", path.name, substitute(text, params).encode())
 
 
-def default_function(path: Path) -> str:
-    """The only public function, or else `main`. Empty where only compiling it can tell."""
+def public_functions(path: Path) -> dict[str, bool]:
+    """Whether each takes arguments. A source is only skimmed, and bytecode shows none."""
     if is_module(path):
-        names = list(vmfb.read(path).functions)
-    else:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            names = [name.decode() for name in _PUBLIC_FUNCTION.findall(text)]
-    return "main" if "main" in names else names[0] if len(names) == 1 else ""
+        functions = vmfb.read(path).functions.items()
+        return {name: len(f.arguments) > 2 * f.asynchronous for name, f in functions}
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        found = _PUBLIC_FUNCTION.findall(text)
+    return {(bare or quoted).decode(errors="replace"): not closed for bare, quoted, closed in found}
+
+
+def tests_among(functions: Iterable[str]) -> list[str]:
+    """Without those that iree-check-module takes for the compiler's own."""
+    return [name for name in functions if not name.startswith("__") and "$" not in name]
 
 
 def parameters(scope: str, path: Path) -> tuple[str, Path]:

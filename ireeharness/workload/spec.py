@@ -93,7 +93,9 @@ class Reference(Protocol):
     def intermediates(
         self, workload: "Workload", call: int, seconds: float = math.inf
     ) -> Sequence[Intermediate]:
-        """The tensors that the call computes outside any loop, in the program's order."""
+        """The tensors that the call computes outside any loop, in the program's order. After
+        them come two for each `check.expect_*` op: what it compares.
+        """
 
     def excuse(
         self,
@@ -134,6 +136,8 @@ class Workload:
     compared as that tool does it."""
     stop_below: float | None = None
     """Once a step's loss is below this, the remaining steps are left out."""
+    separate: bool = False
+    """Whether each call starts from a new context, as the functions of a test file do."""
     recorded: frozenset[Value] = frozenset()
     """Those of the calls' values that were taken from inside a model, and may be its weights."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)

@@ -58,6 +58,7 @@ class WorkloadFile(_Table):
     run_flags: list[str] = []
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
     thresholds: list[str] = []
+    separate: bool = False
     stop_below: float | None = None
     keep_heap: bool = False
     recorded: list[str] = []
@@ -103,6 +104,7 @@ def load(path: Path, options: WorkloadOptions) -> Workload:
         keep_heap=file.keep_heap,
         tolerance=file.tolerance,
         thresholds=tuple(file.thresholds),
+        separate=file.separate,
         stop_below=file.stop_below if options.steps is None else None,
     )
     named = {folder / name for name in file.recorded}

@@ -21,6 +21,11 @@ _FORMATS = {
     rb"metal-msl-fb": "metal-spirv",
 }
 
+# The runtime calls these exports by itself.
+_LIFE_CYCLE = ("__init", "__deinit", "__notify")
+_OPTIONAL = 2
+_CALL_OPCODE, _IMPORT_BIT, _DESCRIPTOR_BYTES = 0x58, 1 << 31, 20
+
 
 @dataclass(frozen=True)
 class Function:
@@ -35,6 +40,15 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Import:
+    module: str
+    name: str
+    arguments: str
+    optional: bool
+    """Whether the module loads without it."""
+
+
+@dataclass(frozen=True)
 class Module:
     name: str
     functions: dict[str, Function]
@@ -42,6 +56,7 @@ class Module:
     """The modules that it imports from."""
     backends: tuple[str, ...]
     """Those that it has kernels for; none if it has no kernels."""
+    imports: tuple[Import, ...]
 
 
 class _Table:
@@ -67,11 +82,14 @@ class _Table:
         field = self._field(index)
         return 0 if field is None else self._number("<i", field)
 
-    def text(self, index: int) -> str:
+    def vector(self, index: int, item_bytes: int = 1) -> bytes:
         if (field := self._field(index)) is None:
-            return ""
+            return b""
         start = self._follow(field) + 4
-        return self._data[start : start + self._number("<I", start - 4)].decode()
+        return self._data[start : start + item_bytes * self._number("<I", start - 4)]
+
+    def text(self, index: int) -> str:
+        return self.vector(index).decode()
 
     def table(self, index: int) -> "_Table":
         if (field := self._field(index)) is None:
@@ -91,7 +109,7 @@ def read(path: Path) -> Module:
         data = _flatbuffer(path)
         if data[8:12] != b"IREE" or struct.unpack_from("<I", data)[0] > len(data):
             raise struct.error("no whole FlatBuffer")
-        root = _Table(data, 4 + struct.unpack_from("<I", data, 4)[0])
+        root = _root(data)
         try:
             return _module(root, data, before_march_2023=False)
         except (struct.error, ValueError, IndexError):
@@ -103,6 +121,31 @@ def read(path: Path) -> Module:
         ) from error
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}", "Check the path.") from error
+
+
+def calls_to(
+    path: Path, module: str, function: str | int, position: int
+) -> tuple[list[str], int | None]:
+    """The callee at each place where the bytecode calls that module, and which of those calls
+    comes last before a position in a function. Both are as a backtrace gives them.
+    """
+    root = _root(_flatbuffer(path))
+    bytecode, calls = root.vector(14), list[tuple[int, str]]()
+    for number, imported in enumerate(map(_import, root.tables(6))):
+        if imported.module == module:
+            call = re.escape(struct.pack("<BI", _CALL_OPCODE, _IMPORT_BIT | number))
+            calls += [(match.start(), imported.name) for match in re.finditer(call, bytecode)]
+    calls.sort()
+    if isinstance(function, str):
+        function = [entry.text(0) for entry in root.table(15).tables(2)].index(function)
+    descriptors = root.vector(12, _DESCRIPTOR_BYTES)
+    (start,) = struct.unpack_from("<i", descriptors, function * _DESCRIPTOR_BYTES)
+    before = [number for number, (at, _) in enumerate(calls) if start <= at < start + position]
+    return [name for _, name in calls], max(before, default=None)
+
+
+def _root(data: bytes) -> _Table:
+    return _Table(data, 4 + struct.unpack_from("<I", data, 4)[0])
 
 
 def _flatbuffer(path: Path) -> bytes:
@@ -138,7 +181,14 @@ def _module(root: _Table, data: bytes, before_march_2023: bool) -> Module:
         )
     return Module(
         root.text(0),
-        {name: function for name, function in functions.items() if not name.startswith("__")},
+        {name: function for name, function in functions.items() if name not in _LIFE_CYCLE},
         tuple(dependency.text(0) for dependency in root.tables(5 - shift)),
         tuple(backend for pattern, backend in _FORMATS.items() if re.search(pattern, data)),
+        tuple(map(_import, root.tables(6 - shift))),
     )
+
+
+def _import(table: _Table) -> Import:
+    module, _, name = table.text(0).partition(".")
+    arguments = table.table(1).text(0).removeprefix("0").partition("_")[0]
+    return Import(module, name, arguments, bool(table.integer(2) & _OPTIONAL))

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ireeharness.commands.triage import variations
+from ireeharness.commands.triage import checks, variations
 from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.discovery import discount_own_doing
 from ireeharness.commands.triage.evidence import Experiment as X
@@ -245,7 +245,11 @@ class Controls:
         same = (
             always
             and not own_lane.holds
-            and run.agrees_with(self.symptom.run, but_for_rounding=False)
+            and (
+                checks.fail_alike(self.symptom.finding, result.findings)
+                if "check" in self.symptom.finding.details
+                else run.agrees_with(self.symptom.run, but_for_rounding=False)
+            )
         )
         by_a_check = self.symptom.finding.site == "kernel" and own.sanitizer != "plain"
         blind = by_a_check and "kernels" not in result.checked
@@ -266,8 +270,11 @@ class Controls:
         call, result = finding.call, finding.details.get("output", 0)
         seconds = study.seconds_left * _EXPERIMENT_SHARE
         try:
-            actual = run.trial.results[call][result]
-            excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
+            if "check" in finding.details:
+                excuse = checks.find_excuse(run.setting.workload, finding, seconds)
+            else:
+                actual = run.trial.results[call][result]
+                excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
         except (CannotTest, UsageError) as error:
             raise CannotTest(error.cause.partition("\n")[0][:200]) from error
         status: Status = "pass" if excuse else "fail"

@@ -93,7 +93,8 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
     if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
-        verdict.dispatch, verdict.source = first_dispatch.find(study, controls)
+        verdict.dispatch, source = first_dispatch.find(study, controls)
+        verdict.source = source or verdict.source
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
     for result in study.lanes if controls.symptom.lane.holds else ():
         result.findings = list(map(by_likeness, result.findings))  # any of them may be shown

@@ -102,6 +102,8 @@ class _Player:
         for index, call in enumerate(self._plan.calls):
             if learnt and call.role == "step":
                 continue
+            if index and self._plan.separate:
+                session = self._fresh_session()
             self._position.set(self._trials, index)
             arguments: list[Handle] = []
             for given in call.inputs:

@@ -29,6 +29,8 @@ class Plan:
     stateless: bool
     """Whether one context can serve every trial."""
     chaos: Chaos
+    separate: bool = False
+    """Whether each call needs the state to be as at first."""
 
 
 @dataclass(frozen=True)

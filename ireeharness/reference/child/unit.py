@@ -21,6 +21,7 @@ from ireeharness.reference.child.editor import (
 )
 
 _FUNCTIONS = ("func.func", "util.func")
+_CHECK = "check."
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Program:
         self.functions = [_name(op) for op in top if op.name in _FUNCTIONS and _is_public(op)]
 
     def unit(self, function: str, shapes: Sequence[tuple[int, ...]], expose: bool = False) -> Unit:
-        """With `expose`, it also returns every tensor that it computes outside any loop."""
+        """With `expose`, it also returns every tensor that it computes outside any loop, and
+        then the operands of its checks. The checks themselves are left out.
+        """
         module = ir.Module.create()
         for view in self._module.body.operations:
             op = view.operation
@@ -60,6 +63,9 @@ class Program:
         editor = Editor(module)
         _specialize(editor, function, shapes)
         exposed = _expose(editor, self._path) if expose else []
+        for op in editor.ops():
+            if op.name.startswith(_CHECK) and op.parent == editor.main:
+                op.erase()
         reads, writes = _thread_globals(editor)
         editor.body.add_argument(ir.Type.parse("tensor<i32>"), ir.Location.unknown())
         editor.update_signature()
@@ -126,6 +132,7 @@ def _specialize(editor: Editor, function: str, shapes: Sequence[tuple[int, ...]]
 def _expose(editor: Editor, program: Path) -> list[tuple[str, str | None]]:
     ops = [view.operation for view in editor.body.operations]
     tensors = [(op, result) for op in ops for result in op.results if is_tensor(result.type)]
+    tensors += [(op, value) for op in ops if op.name.startswith(_CHECK) for value in _checked(op)]
     _return(editor.body, [result for _, result in tensors])
 
     def source(op: Any) -> str | None:
@@ -134,6 +141,15 @@ def _expose(editor: Editor, program: Path) -> list[tuple[str, str | None]]:
         return f"{program if place[1] == '-' else place[1]}:{place[2]}" if place else None
 
     return [(op.name, source(op)) for op, _ in tensors]
+
+
+def _checked(check: Any) -> list[Any]:
+    """Two values for each check: what it compares, or its one operand twice."""
+    if "value" not in check.attributes:
+        return [check.operands[0], check.operands[len(check.operands) - 1]]
+    value, before = check.attributes["value"], ir.InsertionPoint(check)
+    constant = ir.Operation.create("arith.constant", [value.type], [], {"value": value}, ip=before)
+    return [check.operands[0], constant.result]
 
 
 def _thread_globals(editor: Editor) -> tuple[list[str], list[str]]:
