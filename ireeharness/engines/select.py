@@ -92,7 +92,7 @@ def prepare(
             f"The program's checks cannot read a {lane.hal_driver} device's memory",
             "Use a CPU driver, or return the results and give --expected-output.",
         )
-    notes = (*compiled.notes, *left_out(workload, compiled.contents, calls))
+    notes = (*workload.notes, *compiled.notes, *left_out(workload, compiled.contents, calls))
     return Setting(workload, lane, engine, limits, compiled, calls, compiled.probe, notes)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
-from ireeharness.workload import Workload, files
+from ireeharness.workload import Workload, files, values
 from ireeharness.workload.options import WorkloadOptions, check_call_count
 from ireeharness.workload.thresholds import Thresholds
 
@@ -85,6 +85,7 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
         parameters=_parameters(workload, options.parameters),
         tolerance=workload.tolerance if options.tolerance is None else options.tolerance,
         thresholds=thresholds,
+        notes=(*workload.notes, *values.unread(workload.values)),
     )
 
 

@@ -176,7 +176,7 @@ def _with_fewer_iterations(workload: Workload) -> Workload | None:
     def scaled(given: Input) -> Input:
         if not isinstance(given, Value) or given.array.shape or given.array.dtype.kind not in "iu":
             return given
-        fewer = replace(given, array=np.asarray(given.array // _SCALE_DOWN))
+        fewer = replace(given, array=np.asarray(given.array // _SCALE_DOWN), text="")
         return fewer if int(given.array) >= _LEAST_COUNT else given
 
     whole = workload.unchecked()

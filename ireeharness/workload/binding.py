@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from ireeharness.errors import UsageError
 from ireeharness.units import count
 from ireeharness.workload import dtypes, files
 from ireeharness.workload.spec import Call, Input, ResultOf, Role, SameAs, Workload
-from ireeharness.workload.values import NULL, Value, parse_all
+from ireeharness.workload.values import NULL, Value, parse_all, scalar_as
 from ireeharness.workload.vmfb import Function, Module
 
 SCALAR_TYPES = {"i": "i32", "I": "i64", "f": "f32", "F": "f64"}
@@ -165,6 +166,10 @@ def _inputs(call: Call, function: Function, earlier: Sequence[BoundCall]) -> tup
 
 def _scalar(value: Value, dtype: str) -> Value | None:
     if value.array.shape:
+        return None
+    if value.text:
+        with suppress(UsageError):
+            return scalar_as(value, dtype)
         return None
     if dtypes.is_float(dtype):
         with np.errstate(over="ignore"):

@@ -140,6 +140,8 @@ class Workload:
     """Whether each call starts from a new context, as the functions of a test file do."""
     recorded: frozenset[Value] = frozenset()
     """Those of the calls' values that were taken from inside a model, and may be its weights."""
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What the user should know of how it was read."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)
     """Given the call that has just finished, a line to show the user."""
     reference: Reference | None = field(default=None, compare=False)

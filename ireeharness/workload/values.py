@@ -11,9 +11,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ireeharness.errors import UsageError
-from ireeharness.workload import dtypes
+from ireeharness.workload import dtypes, elements
+from ireeharness.workload.array_files import ArrayFiles
 
-Array = npt.NDArray[Any]
+Array = elements.Array
 
 MAX_RANK = 32
 MAX_BYTES = 1 << 40
@@ -21,7 +22,7 @@ MAX_BYTES = 1 << 40
 
 # Small values stay in the text, where a person can read them.
 _INLINE_ELEMENTS = 64
-_HEADER = re.compile(r"((?:\d+x)*)([a-z]+\d+[A-Z0-9]*)")
+_HEADER = re.compile(r"((?:(?:0[0-7]{0,30}|[1-9]\d{0,30})x)*)((?:[a-z]+|\*)\d+[A-Z0-9]*)", re.ASCII)
 _SEPARATORS = re.compile(r"[\s,\[\]]+")
 _EXAMPLE = "Write it like 2x2xf32=1,2,3,4, or 3 for a scalar, or @file.npy."
 
@@ -37,6 +38,10 @@ class Value:
     """Passed as a `!hal.buffer` rather than a view of one; spelled with `&`."""
     source: Path | None = None
     """The file that it was read from. A later edit of that file shows in `array`."""
+    source_end: int = 0
+    """The offset in that file at which it ends."""
+    text: str = ""
+    """A bare number as it was written."""
 
     @classmethod
     def of(cls, array: npt.ArrayLike) -> "Value":
@@ -103,7 +108,7 @@ def parse(text: str, folder: Path = Path()) -> Value:
 
 def parse_all(texts: Iterable[str], folder: Path = Path()) -> list[Value]:
     """Reads a list of values, in which `+file` goes on where the file's last read stopped."""
-    files = _Files(folder)
+    files = ArrayFiles(folder)
     values = []
     for spelled in texts:
         text = spelled.strip()
@@ -111,11 +116,14 @@ def parse_all(texts: Iterable[str], folder: Path = Path()) -> list[Value]:
             text = text[1:-1]
         if text in ("(null)", "(ignored)"):
             values.append(NULL)
-        elif text.startswith(("@", "+", "*")) and not _is_number(text):
-            values += files.arrays(text[0], text[1:])
+        elif text.startswith(("@", "+", "*")) and not elements.is_number(text):
+            values += [
+                replace(Value.of(part.array), source=part.path, source_end=part.end)
+                for part in files.arrays(text[0], text[1:])
+            ]
         elif text.startswith("&"):
             values.append(replace(_tensor(text[1:], files), storage=True))
-        elif _is_number(text) and not re.fullmatch(r"0x(b?f16|f32|f64)", text):
+        elif elements.is_number(text) and text.removeprefix("0x") not in dtypes.NAMES:
             values.append(_scalar(text))
         else:
             values.append(_tensor(text, files))
@@ -131,99 +139,88 @@ def spell_or_store(value: Value, store: Callable[[str], object], raw: bool = Fal
     # Text would lose the bits of a NaN.
     readable = small and not (dtypes.is_float(value.dtype) and np.isnan(value.array).any())
     if readable or value.scalar or value.is_splat:
-        return value.spell()
+        return _spell_for_stock(value)
     if raw or value.storage or value.dtype.startswith((*dtypes.NOT_IN_NPY, "si")):
-        return f"{'&' if value.storage else ''}{value.type}=@{store('.bin')}"
+        return f"{'&' if value.storage else ''}{value.type.replace('xx', 'x*')}=@{store('.bin')}"
     return f"@{store('.npy')}"
 
 
 def write(value: Value, path: Path, append: bool = False) -> None:
     """Writes a `.npy` file, or the raw bytes under any other name."""
     with path.expanduser().open("ab" if append else "wb") as file:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             np.save(file, np.require(value.array, requirements="C"))
         else:
             file.write(value.to_bytes())
 
 
-def _is_number(text: str) -> bool:
-    try:
-        _number(text)
-    except ValueError:
-        return False
-    return True
+def unread(given: Iterable[Value]) -> list[str]:
+    """A note for each file that has more in it than these values took."""
+    ends: dict[Path, int] = {}
+    for value in given:
+        if value.source:
+            ends[value.source] = max(value.source_end, ends.get(value.source, 0))
+    return [
+        f"{path} has {size:,} bytes, and only the first {end:,} were read. Check the value's "
+        "shape and type."
+        for path, end in ends.items()
+        if (size := path.stat().st_size) > end
+    ]
 
 
-def _number(token: str) -> int | float:
-    if "_" in token:
-        raise ValueError(token)
-    if "0x" in token.lower():
-        return float.fromhex(token) if "p" in token.lower() else int(token, 16)
-    return int(token) if token.lstrip("+-").isdigit() else float(token)
+def scalar_as(value: Value, dtype: str) -> Value:
+    """A bare number's text, read for an argument of that type: `010` is ten only as a float."""
+    return Value(_elements([value.text], dtype, value.text).reshape(()), dtype, scalar=True)
 
 
 def _scalar(text: str) -> Value:
-    dtype = "i64" if isinstance(_number(text), int) else "f64"
-    return Value(_elements([text], dtype, text).reshape(()), dtype, scalar=True)
+    dtype = "i64" if elements.is_integer(text) else "f64"
+    return Value(_elements([text], dtype, text).reshape(()), dtype, scalar=True, text=text)
 
 
-def _tensor(text: str, files: "_Files") -> Value:
+def _tensor(text: str, files: ArrayFiles) -> Value:
     header, _, body = (part.strip() for part in text.partition("="))
     quoted = repr(text if len(text) < 60 else text[:57] + "...")
     if not (match := _HEADER.fullmatch(header)):
         raise UsageError(f"Cannot read the value {quoted}", _EXAMPLE)
-    shape, dtype = tuple(int(size) for size in match[1].split("x")[:-1]), match[2]
+    shape = tuple(elements.integer(size) for size in match[1].split("x")[:-1])
+    dtype = match[2].replace("*", "x")
     numpy_type, size = dtypes.to_numpy(dtype), math.prod(shape)
     if len(shape) > MAX_RANK or math.prod(n or 1 for n in shape) * numpy_type.itemsize > MAX_BYTES:
         raise UsageError(
             f"The value {quoted} is too large",
             f"The limits are {MAX_RANK} dimensions and 1 TiB.",
         )
-    if body.startswith(("@", "+")) and not _is_number(_SEPARATORS.split(body)[0]):
-        return files.raw(body[0], body[1:], shape, dtype)
+    if body.startswith(("@", "+")) and not elements.is_number(_SEPARATORS.split(body)[0]):
+        part = files.typed(body[0], body[1:], shape, dtype)
+        return Value(part.array, dtype, source=part.path, source_end=part.end)
     tokens = [token for token in _SEPARATORS.split(body) if token]
-    elements = _elements(tokens, dtype, quoted) if tokens else np.zeros(1, numpy_type)
-    if len(elements) == 1:
-        return Value(np.broadcast_to(elements.reshape(()), shape), dtype)
-    if len(elements) != size:
+    given = _elements(tokens, dtype, quoted) if tokens else np.zeros(1, numpy_type)
+    if len(given) == 1:
+        return Value(np.broadcast_to(given.reshape(()), shape), dtype)
+    if len(given) != size:
         raise UsageError(
-            f"The value {quoted} has {len(elements)} elements, and its shape needs {size}",
+            f"The value {quoted} has {len(given)} elements, and its shape needs {size}",
             "Give all of them, or one to repeat.",
         )
-    return Value(elements.reshape(shape), dtype)
+    return Value(given.reshape(shape), dtype)
 
 
 def _elements(tokens: list[str], dtype: str, quoted: str) -> Array:
-    numpy_type = dtypes.to_numpy(dtype)
     try:
-        if dtype[0] in "cx":  # IREE spells these as their bytes, in hexadecimal
-            data = [bytes.fromhex(token) for token in tokens]
-            if any(len(element) != numpy_type.itemsize for element in data):
-                raise ValueError(f"each needs {numpy_type.itemsize * 2} hexadecimal digits")
-            return np.frombuffer(b"".join(data), numpy_type)
-        if dtypes.is_float(dtype):
-            floats = [float(_number(t) if "x" in t.lower() or "_" in t else t) for t in tokens]
-            with np.errstate(over="ignore", invalid="ignore"):
-                return np.array(floats).astype(numpy_type)
-        return _integers(tokens, dtype)
+        return elements.read(tokens, dtype)
     except (ValueError, OverflowError) as error:
         raise UsageError(
             f"The value {quoted} has an element that is not {dtype} ({error})", _EXAMPLE
         ) from error
 
 
-def _integers(tokens: list[str], dtype: str) -> Array:
-    numpy_type = dtypes.to_numpy(dtype)
-    bits = 1 if dtype == "i1" else numpy_type.itemsize * 8
-    low = 0 if dtype == "i1" or dtype[0] == "u" else -(1 << bits - 1)
-    high = 1 << bits - (dtype[0] == "s")  # a signless type takes either spelling
-    numbers = []
-    for token in tokens:
-        number = _number({"true": "1", "false": "0"}.get(token, token))
-        if not isinstance(number, int) or not low <= number < high:
-            raise ValueError(f"{token} is not a whole number from {low} to {high - 1}")
-        numbers.append(number % (1 << bits))
-    return np.array(numbers, f"u{numpy_type.itemsize}").view(numpy_type)
+def _spell_for_stock(value: Value) -> str:
+    """The tool takes a bool only as a byte in hexadecimal, and `x32` only as `*32`."""
+    text = value.spell()
+    if value.dtype == "i1" and not value.scalar:
+        return re.sub(r"(?<=[= ])[01]", r"0\g<0>", text)
+    return text.replace("xx", "x*", 1)
 
 
 def _spell_element(element: Any, dtype: str) -> str:
@@ -232,77 +229,3 @@ def _spell_element(element: Any, dtype: str) -> str:
     if dtypes.is_float(dtype):
         return str(element if dtype in ("f32", "f64") else np.float32(element)).removesuffix(".0")
     return str(int(element))
-
-
-class _Files:
-    """Maps the files that values name, and remembers how far each has been read."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._offsets: dict[Path, int] = {}
-
-    def _open(self, mode: str, name: str) -> tuple[Path, int]:
-        path = self._folder / Path(name).expanduser()
-        if not path.is_file():
-            raise UsageError(f"There is no file {path}", "Check the path after the @.")
-        if mode == "@" or path not in self._offsets:
-            self._offsets[path] = 0
-        return path, path.stat().st_size
-
-    def _map(self, path: Path, dtype: np.dtype[Any], count: int) -> Array:
-        start, size = self._offsets[path], count * dtype.itemsize
-        if start + size > (actual := path.stat().st_size):
-            raise UsageError(
-                f"{path} has {actual - start} bytes of data where {size} are needed",
-                "Check the shape and type, and that the file is whole.",
-            )
-        self._offsets[path] += size
-        if size == 0:
-            return np.zeros(0, dtype)
-        return np.asarray(np.memmap(path, np.uint8, "r", start, size)).view(dtype)
-
-    def raw(self, mode: str, name: str, shape: tuple[int, ...], dtype: str) -> Value:
-        numpy_type = dtypes.to_numpy(dtype)
-        path, _ = self._open(mode, name)
-        if path.suffix == ".npy":  # the way to name a type that .npy cannot, such as bf16
-            array = self._next_array(path)
-            opaque = array.dtype.kind in "Viu" and array.dtype.itemsize == numpy_type.itemsize
-            if array.shape != shape or not (opaque or array.dtype == numpy_type):
-                raise UsageError(
-                    f"{path} holds {array.dtype} of shape {array.shape}, not {dtype} of {shape}",
-                    f"Write just @{name} to take the file's own type.",
-                )
-            return Value(array.view(numpy_type), dtype, source=path)
-        array = self._map(path, numpy_type, math.prod(shape)).reshape(shape)
-        return Value(array, dtype, source=path)
-
-    def arrays(self, mode: str, name: str) -> list[Value]:
-        path, size = self._open(mode, name)
-        arrays = [self._next_array(path)]
-        while mode == "*" and self._offsets[path] < size:
-            arrays.append(self._next_array(path))
-        if any(array.dtype.kind == "V" for array in arrays):
-            raise UsageError(
-                f"{path} does not record its element type",
-                f"Name it, as in {'x'.join([*map(str, arrays[0].shape), 'bf16'])}=@{name}.",
-            )
-        return [replace(Value.of(array), source=path) for array in arrays]
-
-    def _next_array(self, path: Path) -> Array:
-        npy = np.lib.format
-        try:
-            with path.open("rb") as file:
-                file.seek(self._offsets[path])
-                first = npy.read_magic(file) == (1, 0)
-                read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-                shape, fortran, dtype = read_header(file)
-                self._offsets[path] = file.tell()
-            if dtype.hasobject:
-                raise ValueError("it holds Python objects")
-        except (OSError, ValueError, EOFError) as error:
-            raise UsageError(
-                f"Cannot read an array from {path}: {error}",
-                f"Write it with numpy.save, or give raw bytes a type, as in 2x2xf32=@{path.name}.",
-            ) from error
-        array = self._map(path, dtype, math.prod(shape))
-        return array.reshape(shape, order="F" if fortran else "C")

@@ -28,6 +28,12 @@ from ireeharness.workload.values import parse, parse_all
         ("1xui64=18446744073709551615", "1xui64", [2**64 - 1]),
         ("1xf32=-inf", "1xf32", [-np.inf]),
         ("1xcf64=0000803F00000040", "1xcf64", [1 + 2j]),
+        ("0xcf64", "0xcf64", []),
+        ("3xi32=1.0,010,2.000e+00", "3xi32", [1, 8, 2]),
+        ("3xf32=1.0f,010,0x1.8", "3xf32", [1, 10, 1.5]),
+        ("010xi8", "8xi8", [0] * 8),
+        ("2x*32=01000000", "2xx32", [1, 1]),
+        ("2xf32=16777217,16777217.0000000001", "2xf32", [2**24, 2**24 + 2]),
     ],
 )
 def test_spellings(text, kind, elements):
@@ -50,6 +56,10 @@ def test_references():
     [
         ("2x2xi32=1 2 3", "has 3 elements, and its shape needs 4"),
         ("2xi32=1.5", "not a whole number"),
+        ("2xi32=1e3", "not a whole number"),
+        ("2xi32=08", "a leading 0 means octal"),
+        ("2xi32=010.0", "a leading 0 means octal"),
+        ("2xf32=1;2", "1;2 is not a number"),
         ("1xui8=256", "from 0 to 255"),
         ("1xsi8=128", "from -128 to 127"),
         ("2xfloat32=1", "not a supported element type"),
@@ -89,6 +99,73 @@ def test_raw_files_and_bf16_in_npy(tmp_path):
     assert parse("2xbf16=@b.npy", tmp_path).spell() == "2xbf16=1.5 3"
     with pytest.raises(UsageError, match="2xbf16=@b"):
         parse("@b.npy", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.NPY", "x.bin", "x"])
+@pytest.mark.parametrize("kind", ["<i4", ">i4", ">u4"])
+def test_a_npy_file_is_known_by_its_contents(tmp_path, name, kind):
+    with (tmp_path / name).open("wb") as file:
+        np.save(file, np.arange(4).astype(kind))
+    for text in (f"4xi32=@{name}", f"@{name}"):
+        assert parse(text, tmp_path).array.tolist() == [0, 1, 2, 3]
+    with pytest.raises(UsageError, match=r"holds u?int32 of shape \(4,\), not f32"):
+        parse(f"4xf32=@{name}", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("array", "dtype", "read"),
+    [
+        (np.array([0x3FC0], ">u2"), "bf16", [1.5]),
+        (np.array([0x3E00], "u2"), "f16", None),
+        (np.array([1.5], "f2"), "bf16", None),
+        (np.array([1], "f4"), "i32", None),
+        (np.array([255], "u1"), "i8", [-1]),
+        (np.array([-1], "i1"), "ui8", None),
+        (np.array([1], "i1"), "ui8", [1]),
+        (np.array([2], "u1"), "i1", None),
+    ],
+)
+def test_a_type_reinterprets_only_bits_that_can_mean_nothing_else(tmp_path, array, dtype, read):
+    np.save(tmp_path / "x.npy", array)
+    if read:
+        assert parse(f"1x{dtype}=@x.npy", tmp_path).array.tolist() == read
+    else:
+        with pytest.raises(UsageError, match=f"not {dtype}"):
+            parse(f"1x{dtype}=@x.npy", tmp_path)
+
+
+@pytest.mark.parametrize("spelling", ["@{}", "4xf32=@{}", "2xi8=@{}"])
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("x.csv", b"1.0,2.0,3.0,4.0\n", "is text"),  # as long as four floats
+        ("x.CSV", "größe\n1\n2\n3\n4\n5".encode(), "is text"),
+        ("x.txt", "1 2 3 4 5".encode("utf-16"), "is text"),
+        ("x.bin", b"1.000e+00\r\n2.000e+00\r\n", "is text"),
+        ("x.pb", bytes(range(24)), "framework's own format"),
+        ("x.npz", None, "is an archive"),
+        ("x.bin", None, "is an archive"),
+    ],
+)
+def test_other_formats_are_not_taken_for_raw_bytes(tmp_path, spelling, name, data, cause):
+    with (tmp_path / name).open("wb") as file:
+        file.write(data) if data else np.savez(file, np.ones(4, np.float32))
+    with pytest.raises(UsageError, match=cause):
+        parse(spelling.format(name), tmp_path)
+
+
+def test_raw_bytes_may_look_like_text(tmp_path):
+    for name in ("x.bin", "prompt.txt"):
+        (tmp_path / name).write_bytes(b"1 2 ")
+    assert parse("2xi16=@x.bin", tmp_path).to_bytes() == b"1 2 "
+    assert parse("4xi8=@prompt.txt", tmp_path).to_bytes() == b"1 2 "
+
+
+def test_leftover_bytes_are_noted_with_both_sizes(tmp_path):
+    np.ones(8, np.float32).tofile(tmp_path / "x.bin")
+    (note,) = values.unread(parse_all(["4xf32=@x.bin"], tmp_path))
+    assert "has 32 bytes, and only the first 16 were read" in note
+    assert not values.unread(parse_all(["4xf32=@x.bin", "4xf32=+x.bin", "f32=@x.bin"], tmp_path))
 
 
 def test_damaged_npy_files(tmp_path):

@@ -65,7 +65,7 @@ def triage(
         report.interrupted = True
     finally:
         discovery.chance.close()
-    report.notes = list(dict.fromkeys(chain(study.notes, *study.excuses.values())))
+    report.notes = list(dict.fromkeys(chain(workload.notes, study.notes, *study.excuses.values())))
     if report.verdict:
         report.verdict.evidence = study.evidence
         report.verdict.not_checked = _not_checked(study)
