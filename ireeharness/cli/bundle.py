@@ -17,7 +17,7 @@ from ireeharness.results import Report
     help="The zip to write; NAME-bundle.zip by default.",
 )
 @cases.report_option
-@click.option("--with-weights", is_flag=True, help="Pack parameter files of over 16 MiB too.")
+@click.option("--with-weights", is_flag=True, help="Pack a model's weights even over 16 MiB.")
 @searching.against
 @searching.chaos
 def command(request: Request, output: Path | None, with_weights: bool, **options: Any) -> Report:

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from ireeharness.cli import status
 from ireeharness.cli.options import COUNT, DURATION, SIZE, report_options, take_report_files
 from ireeharness.cli.output import finish, progress_shown
 from ireeharness.cli.request import parse_launcher, parse_release
@@ -36,24 +35,20 @@ def command(bundle: Path, yes: bool, check: bool, max_size: int, **values: Any) 
     A bundle is code from its sender. This lists what it would execute, and asks; where there is no
     terminal to ask at, it needs --yes.
     """
-    from ireeharness.commands.replay import inspect, replay
+    from ireeharness.commands import replay
 
     files = take_report_files(values)
 
-    def show(actions: Sequence[str]) -> None:
+    def consent(actions: Sequence[str]) -> bool:
         files.say(f"{bundle} is whole. Replaying it does this:")
         for action in actions:
             files.say(f"  - {action}")
-
-    def consent(actions: Sequence[str]) -> bool:
-        show(actions)
         return yes or (sys.stdin.isatty() and click.confirm("Go ahead?", err=True))
 
     if check:
-        show(inspect(bundle, max_size=max_size))
-        return status.CLEAN
+        return finish(replay.check(bundle, changes=_changes(values), max_size=max_size), files)
     with progress_shown():
-        report = replay(
+        report = replay.replay(
             bundle,
             consent,
             changes=_changes(values),

@@ -1,13 +1,14 @@
 """`replay`: checks a bundle, says what it would run and, with consent, runs it."""
 
 import math
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ireeharness.commands.bundle import archive
 from ireeharness.commands.bundle.contents import Contents
-from ireeharness.commands.bundle.manifest import Manifest
+from ireeharness.commands.bundle.manifest import ISSUE, Manifest
 from ireeharness.engines.holds.sites import SiteMismatch
 from ireeharness.errors import UsageError
 from ireeharness.host import cache
@@ -15,7 +16,7 @@ from ireeharness.host.machine import usable_memory
 from ireeharness.results import Lane, LaneResult, Limits, Report
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.report import Replayed
-from ireeharness.results.wording import printable
+from ireeharness.results.wording import cpu_text, one_line, printable
 from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.statistics import trials_to_tell
@@ -34,9 +35,24 @@ _SECONDS = 120.0
 
 def inspect(path: Path, *, max_size: int = archive.MAX_SIZE) -> list[str]:
     """Checks the bundle, and returns what a replay would do. Nothing is run."""
+    return check(path, max_size=max_size).notes
+
+
+def check(
+    path: Path, *, changes: Mapping[str, object] | None = None, max_size: int = archive.MAX_SIZE
+) -> Report:
+    """As `inspect`, as a report: it has no lane, and its notes are what a replay would do."""
     with cache.scratch() as folder:
         contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
-        return list(map(printable, contents.actions()))
+        manifest = contents.manifest
+        actions = contents.actions(manifest.settings.lane().replace(**(changes or {})))
+    expected = manifest.finding.signature if manifest.finding else None
+    return Report(
+        command="replay",
+        workload=manifest.workload,
+        notes=list(map(one_line, actions)),
+        replay=Replayed(reproduced=False, expected=expected, checked_only=True),
+    )
 
 
 def replay(
@@ -58,13 +74,13 @@ def replay(
         contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
         manifest = contents.manifest
         lane = manifest.settings.lane().replace(**(changes or {}))
-        if not consent(list(map(printable, contents.actions(lane)))):
+        if not consent(list(map(one_line, contents.actions(lane)))):
             raise UsageError(
                 f"{path} was not run, as that needs your consent",
                 "If you trust its sender, pass --yes.",
             )
         try:
-            workload = contents.workload(parameters)
+            workload = contents.workload(_put_back(manifest, folder, parameters))
             notes = _weights(manifest, workload) + _differences(manifest, lane)
             result = _run(manifest, workload, lane, limits or Limits(), trials, notes)
         except UsageError as error:  # it may quote the bundle
@@ -79,7 +95,7 @@ def replay(
         command="replay",
         workload=manifest.workload,
         lanes=[result],
-        notes=[*notes, *_tell(manifest, result, bool(same))],
+        notes=[*notes, *_other_cpu(manifest, result), *_tell(manifest, result, bool(same))],
         replay=Replayed(reproduced=bool(same), expected=expected.signature if expected else None),
     )
 
@@ -134,9 +150,27 @@ def _trials(manifest: Manifest) -> int:
     return max(3, trials_to_tell(failures, manifest.trials * failures // manifest.failures, _RISK))
 
 
+def _put_back(manifest: Manifest, folder: Path, given: Sequence[str]) -> list[str]:
+    """Copies in the recorded values among the given files, by checksum, and returns the others."""
+    if not manifest.missing_values:
+        return list(given)
+    files = {cache.digest(Path(name)): name for name in given if Path(name).is_file()}
+    for weights in manifest.missing_values:
+        if weights.sha256 not in files:
+            raise UsageError(
+                f"The bundle leaves out {weights.name} ({format_size(weights.size)}), which has "
+                f"values from inside a model, and no file that you gave has its checksum",
+                "Get it from the sender, and pass --parameters FILE.",
+            )
+        (folder / weights.place).parent.mkdir(exist_ok=True)
+        shutil.copyfile(files[weights.sha256], folder / weights.place)
+    used = {files[weights.sha256] for weights in manifest.missing_values}
+    return [name for name in given if name not in used]
+
+
 def _weights(manifest: Manifest, workload: Workload) -> list[str]:
     notes = []
-    for weights in manifest.missing_weights:
+    for weights in manifest.missing_parameters:
         given = [path for scope, path in workload.parameters if scope == weights.scope]
         if not given:
             raise UsageError(
@@ -159,6 +193,13 @@ def _differences(manifest: Manifest, lane: Lane) -> list[str]:
     if manifest.launcher and not lane.launcher:
         notes.append("The sender used a launcher. This ran without one; --launcher gives yours.")
     return notes
+
+
+def _other_cpu(manifest: Manifest, result: LaneResult) -> list[str]:
+    if not (manifest.cpu and result.cpu) or manifest.cpu == result.cpu:
+        return []
+    theirs = f"The sender compiled for {cpu_text(manifest.cpu)}"
+    return [f"{theirs}, whose kernels may differ from these. {ISSUE} has the flags for it."]
 
 
 def _tell(manifest: Manifest, result: LaneResult, same: bool) -> list[str]:

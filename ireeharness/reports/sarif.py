@@ -58,7 +58,7 @@ def _invocation(report: Report) -> Json:
     skipped = [f"Skipped {r.label}: {r.reason}" for r in report.lanes if r.status == "skip"]
     notifications = [{"level": "warning", "message": _message(text)} for text in skipped]
     notifications += [{"level": "note", "message": _message(note)} for note in report.notes]
-    complete = not report.interrupted and report.status != "skip"
+    complete = not (report.interrupted or report.is_only_a_check) and report.status != "skip"
     return {"executionSuccessful": complete, "toolExecutionNotifications": notifications}
 
 

@@ -168,8 +168,10 @@ class _Page:
     def notes(self, report: Report) -> None:
         if notes := wording.notes(report):
             self.gap()
+        if report.is_only_a_check:
+            self.line("Replaying it does this:")
         for note in notes:
-            self.line(_passage(f"Note: {note}"))
+            self.line(_passage(f"  - {note}" if report.is_only_a_check else f"Note: {note}"))
 
     def stress(self, report: Report) -> None:
         if not (stress := report.stress):

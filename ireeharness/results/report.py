@@ -259,6 +259,8 @@ class Replayed(msgspec.Struct, kw_only=True):
     reproduced: bool
     expected: str | None
     """The signature of the failure that the bundle is about."""
+    checked_only: bool = False
+    """Whether the bundle was only checked, and nothing was run."""
 
 
 class Origin(msgspec.Struct, kw_only=True):
@@ -304,8 +306,15 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
         return culprit.window if culprit else self.stress.window if self.stress else None
 
     @property
+    def is_only_a_check(self) -> bool:
+        """Whether it is of `replay --check`, whose one test is that the bundle is whole."""
+        return bool(self.replay and self.replay.checked_only)
+
+    @property
     def status(self) -> Status:
         """Decides the exit status. What did not run is never a pass."""
+        if self.is_only_a_check:
+            return "pass"
         if self.verdict and self.verdict.layer != "none":
             return "fail"
         if self.verdict and not self.interrupted:

@@ -97,6 +97,8 @@ def sightings(report: Report) -> list[Sighting]:
 
 def headline(report: Report) -> str:
     """The outcome in one line: `Report.status`, in words."""
+    if report.is_only_a_check:
+        return "The bundle is whole, and nothing was run"
     if report.verdict and not (report.interrupted and report.verdict.layer == "none"):
         return _VERDICTS[report.verdict.layer]
     if report.bisect and report.bisect.transitions:

@@ -20,10 +20,10 @@ from ireeharness.commands.bundle.manifest import (
     WORKLOAD,
     Manifest,
     Settings,
-    Weights,
 )
 from ireeharness.commands.bundle.privacy import Scrubber
 from ireeharness.commands.bundle.steps import spell_steps
+from ireeharness.commands.bundle.weights import Allowance
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import UsageError
 from ireeharness.frontends import load
@@ -34,14 +34,11 @@ from ireeharness.results import Finding, Report
 from ireeharness.results.report import Packed
 from ireeharness.trials.case import Case
 from ireeharness.units import count, format_size
-from ireeharness.workload import Workload, saving
-
-LARGE_WEIGHTS = 16 << 20
-"""Parameter files are packed up to this much in all. GitHub takes attachments of 25 MB."""
+from ireeharness.workload import saving
 
 
 def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
-    """Writes the zip `output`. With `weights`, parameter files of any size go in."""
+    """Writes the zip `output`. With `weights`, a model's weights go in whatever their size."""
     if case.workload.is_executable:
         raise UsageError(
             "An executable cannot be bundled: it would bring this machine's paths and libraries",
@@ -53,19 +50,22 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
     scrubber, notes = Scrubber(), list[str]()
     with cache.scratch() as root:
         folder = saving.Folder(root, copy=scrubber.copy)
-        parameters, missing = _parameters(workload, folder, weights)
+        allowance = Allowance(folder, weights)
+        parameters = allowance.parameters(workload)
         file = saving.describe(
             flags.portable(workload, folder, scrubber, notes), folder, parameters
         )
         (root / WORKLOAD).write_text(saving.render(file), encoding="utf-8")
+        allowance.values(workload)
         members = [path.relative_to(root).as_posix() for path in root.rglob("*")]
         packed = flags.located(load.load(root / WORKLOAD), root, members)
-        packed = replace(packed, parameters=workload.parameters) if missing else packed
+        if len(packed.parameters) < len(workload.parameters):
+            packed = replace(packed, parameters=workload.parameters)
 
         result, seen = trying.try_files(replace(case, workload=packed, lane=lane))
         finding = seen or case.finding
         earlier = case.report and _scrubbed(case.report, scrubber)
-        window = earlier.window if earlier and lane.holds else None
+        window = earlier.before_shrinking().window if earlier and lane.holds else None
         manifest = Manifest(
             version=VERSION,
             workload=scrubber.text(workload.name),
@@ -76,26 +76,31 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
             failures=result.failures if seen else 0,
             own_runtime=lane.runtime is not None,
             launcher=bool(lane.launcher),
-            missing_weights=missing,
+            missing_weights=allowance.missing,
             versions=_versions(case),
+            cpu=result.cpu or msgspec.UNSET,
             window=window.replace(command=None) if window else msgspec.UNSET,
         )
         plan = spell_steps(packed, file, manifest, folder, result.findings)
         waited = case.limits.timeout or trying.hang_seconds(finding, result)
         (root / SCRIPT).write_text(script.render(plan, manifest, waited), encoding="utf-8")
-        manifest.stock_tools = trying.try_script(root, manifest, waited + result.seconds)
+        manifest.stock_tools, said = trying.try_script(root, manifest, waited + result.seconds)
 
         if earlier:
             (root / "report.json").write_text(json.render(earlier), encoding="utf-8")
-        text = issue.render(manifest, plan, root / file.program, earlier, output.name)
+        commands = issue.Commands(script.outline(plan, manifest, waited), scrubber.text(said))
+        text = issue.render(manifest, commands, root / file.program, earlier, output.name)
         (root / ISSUE).write_text(text, encoding="utf-8")
         (root / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         Contents.read(root, members, output)  # what `replay` would refuse is not written
+        allowance.take_out()
         with activity(f"Writing {output}"):
             archive.pack(root, output)
         paths = str(root / file.program), str(workload.program)
         result.findings = [found.with_source_paths(*paths) for found in result.findings]
     result.outputs = []
+    if size := allowance.recorded_bytes:
+        notes.append(f"It holds {format_size(size)} of real values from inside the model.")
     summary = Packed(file=str(output), size=output.stat().st_size, stock_tools=manifest.stock_tools)
     return Report(
         command="bundle",
@@ -105,22 +110,6 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
         notes=[*notes, *_tell(manifest, summary)],
         bundle=summary,
     )
-
-
-def _parameters(
-    workload: Workload, folder: saving.Folder, everything: bool
-) -> tuple[dict[str, list[str]], list[Weights]]:
-    packed: dict[str, list[str]] = {}
-    missing, room = [], LARGE_WEIGHTS
-    for scope, path in workload.parameters:
-        if (size := path.stat().st_size) <= room or everything:
-            packed.setdefault(scope, []).append(folder.add(path, f"parameters/{path.name}"))
-            room -= size
-        else:
-            missing.append(
-                Weights(scope=scope, name=path.name, size=size, sha256=cache.digest(path))
-            )
-    return packed, missing
 
 
 def _with_log(finding: Finding, root: Path, scrubber: Scrubber) -> Finding:

@@ -38,8 +38,9 @@ class Contents:
             file = toml_file.parse(files.read_text(folder / WORKLOAD), Path(WORKLOAD))
         except UsageError as error:
             raise damaged(origin, error.cause) from error
+        left_out = [weights.place for weights in manifest.missing_values]
         for name in _named_files(file):
-            if name not in members:
+            if name not in members and name not in left_out:
                 raise damaged(origin, f"its workload names {name!r}, which is not in the bundle")
         for flag in (*file.compile_flags, *file.cpu_flags, *file.run_flags):
             if not flag.startswith("-") or not flag.isprintable():

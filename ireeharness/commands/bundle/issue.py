@@ -1,12 +1,11 @@
 """Writes REPORT.md, under the headings of IREE's form for bug reports."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
 from ireeharness.commands.bundle.script import harness_command
-from ireeharness.commands.bundle.steps import Steps
 from ireeharness.reports.markdown import code, facts, folded_stacks, table, text
 from ireeharness.results import Finding, Report, wording
 from ireeharness.units import count, format_size
@@ -24,25 +23,37 @@ _COMPONENTS = {
 }
 
 
+class Commands(NamedTuple):
+    outline: str
+    last_line: str
+    """What the script printed last when it was tried."""
+
+
 def render(
-    manifest: Manifest, plan: Steps, program: Path, earlier: Report | None, name: str
+    manifest: Manifest, commands: Commands, program: Path, earlier: Report | None, name: str
 ) -> str:
     """`earlier` is the report that the bundle started from, and `name` the bundle's file name."""
+    earlier = earlier and earlier.before_shrinking()
     blocks = [
         f"# {text(_title(manifest))}",
         "### What happened?",
         *_happened(manifest, earlier),
         *_window(manifest),
         "### Steps to reproduce your issue",
-        *_steps(manifest, plan, program, name),
+        *_steps(manifest, commands, program, name),
         "### What component(s) does this issue relate to?",
         _component(manifest.finding, earlier),
         "### Version information",
-        "\n".join(f"- {text(part)}: {text(value)}" for part, value in manifest.versions.items()),
+        "\n".join(f"- {text(part)}: {text(value)}" for part, value in _versions(manifest).items()),
     ]
     if context := list(_context(manifest, earlier)):
         blocks += ["### Additional context", *context]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _versions(manifest: Manifest) -> dict[str, str]:
+    cpu = {"Compiled for": wording.cpu_text(manifest.cpu)} if manifest.cpu else {}
+    return manifest.versions | cpu
 
 
 def _title(manifest: Manifest) -> str:
@@ -69,6 +80,8 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
     others = [sighting.finding for sighting in wording.sightings(earlier)] if earlier else []
     for other in [other for other in others if other.kind != finding.kind][:2]:
         yield f"Also seen: {text(other.message)}."
+    if earlier and earlier.shrink and (earlier.stress or earlier.verdict):
+        yield "The attached case was cut down from a larger one, of which this was found:"
     if earlier and earlier.stress:
         yield f"Under stress: {wording.stress_text(earlier.stress)}"
     if earlier and earlier.verdict:
@@ -92,15 +105,17 @@ def _window(manifest: Manifest) -> Iterator[str]:
     )
 
 
-def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterator[str]:
+def _steps(manifest: Manifest, commands: Commands, program: Path, name: str) -> Iterator[str]:
     yield f"Unzip the attached {text(name)} and run `sh {SCRIPT}`. It comes down to:"
-    commands = [plan.install, *plan.compiles]
-    if plan.run:
-        commands.append(f"iree-run-module --device={plan.device} \\\n    {plan.run}")
-    script = re.sub(r'"\$out/([\w.-]+)"', r"\1", "\n".join(commands))
-    yield code(script) if len(script) <= _LONGEST_COMMANDS else f"(See {SCRIPT}.)"
+    fits = len(commands.outline) <= _LONGEST_COMMANDS
+    yield code(commands.outline) if fits else f"(See {SCRIPT}.)"
+    if manifest.cpu and manifest.cpu.host and manifest.cpu.features:
+        yield f"The CPU flags are what `host`, which {SCRIPT} has, stood for where this was seen."
     if manifest.stock_tools:
-        yield "That showed the failure with stock IREE tools when this report was made."
+        yield (
+            f"When this report was made, {SCRIPT} showed the failure with stock IREE tools, "
+            f"and ended with: {text(commands.last_line)}"
+        )
     elif manifest.finding:
         tried = "did not show" if manifest.stock_tools is False else "were not tried on"
         yield (
@@ -114,7 +129,7 @@ def _steps(manifest: Manifest, plan: Steps, program: Path, name: str) -> Iterato
     for weights in manifest.missing_weights:
         yield (
             f"It also needs {text(weights.name)} ({format_size(weights.size)}, SHA-256 "
-            f"{weights.sha256}), which is not in the bundle."
+            f"{weights.sha256}) as {text(weights.place)}, which is not in the bundle."
         )
     if program.suffix.lower() == ".mlir" and program.stat().st_size <= _LONGEST_PROGRAM:
         yield f"{program.name}:"

@@ -10,7 +10,7 @@ from ireeharness.engines.kinds import TOOL
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.results import Finding, Lane, Limits, Sanitizer
-from ireeharness.results.report import Window
+from ireeharness.results.report import Cpu, Window
 from ireeharness.results.wording import printable
 
 VERSION = 1
@@ -24,6 +24,7 @@ _Word = Annotated[str, Meta(pattern=r"\A[a-z0-9][a-z0-9_-]{0,63}\Z")]
 _Driver = Annotated[str, Meta(pattern=r"\A[a-z][a-z0-9-]{0,31}(://[0-9]{0,4})?\Z")]
 _Version = Annotated[str, Meta(pattern=r"\A[0-9][0-9a-z.+]{0,63}\Z")]
 _Count = Annotated[int, Meta(ge=0, le=2**53)]
+_ValueFile = Annotated[str, Meta(pattern=r"\Avalues/[0-9]{1,9}\.(npy|bin)\Z")]
 _Site = Annotated[str, Meta(pattern=r"\A[^\s,/]{1,1024}\Z")]
 
 
@@ -69,12 +70,19 @@ class Settings(_Strict):
 
 
 class Weights(_Strict):
-    """A parameter file that was too large to pack."""
+    """A parameter file, or a value that was recorded from a model, too large to pack."""
 
     scope: str
     name: str
     size: _Count
     sha256: str
+    value_file: _ValueFile | UnsetType = UNSET
+    """For a value, the name that the workload file knows it by."""
+
+    @property
+    def place(self) -> str:
+        """Where it belongs in the unpacked bundle."""
+        return self.value_file or f"parameters/{self.name}"
 
 
 class Manifest(_Strict):
@@ -94,7 +102,16 @@ class Manifest(_Strict):
     """With `own_runtime`, what the sender used that a bundle cannot carry."""
     missing_weights: list[Weights] = []
     versions: dict[str, str] = {}
+    cpu: Cpu | UnsetType = UNSET
     window: Window | UnsetType = UNSET
+
+    @property
+    def missing_parameters(self) -> list[Weights]:
+        return [weights for weights in self.missing_weights if not weights.value_file]
+
+    @property
+    def missing_values(self) -> list[Weights]:
+        return [weights for weights in self.missing_weights if weights.value_file]
 
 
 class _Header(msgspec.Struct):

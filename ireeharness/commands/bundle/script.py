@@ -3,13 +3,13 @@
 import math
 import re
 import shlex
-from pathlib import Path
 
 from ireeharness.commands import rerun
-from ireeharness.commands.bundle.manifest import WORKLOAD, Manifest
+from ireeharness.commands.bundle.manifest import ISSUE, WORKLOAD, Manifest
 from ireeharness.commands.bundle.steps import Steps
 from ireeharness.engines import stock
 from ireeharness.results import Finding, Limits
+from ireeharness.results.wording import one_line
 
 # Well beyond a start of the tool on a busy machine.
 _LEAST_HANG_SECONDS = 10
@@ -55,17 +55,19 @@ _KINDS_SEEN = (*_SIGNS, "stack-overflow")
 def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     """Stock tools come first. What only the harness's checks can see is then left to it."""
     finding = manifest.finding
-    about = " ".join((finding.signature if finding else manifest.workload).split())
+    about = one_line(finding.signature if finding else manifest.workload)
     text = _HEAD.format(about=about, install=plan.install, quoted_install=shlex.quote(plan.install))
     kind = finding.kind if finding else None
     timed = '"$timer" "$seconds" ' if kind == "hang" else ""
     if timed:
-        text += _TIMEOUT.format(seconds=max(_LEAST_HANG_SECONDS, math.ceil(hang_seconds)))
+        text += _TIMEOUT.format(seconds=_patience(hang_seconds))
     if plan.compiles:
         text += f'need iree-compile "$install"\n{_LINKER}'
     for weights in manifest.missing_weights:
-        name = shlex.quote(f"parameters/{weights.name}")
+        name = shlex.quote(weights.place)
         text += f'[ -f {name} ] || {{ echo "Put the weights here first:" {name} >&2; exit 125; }}\n'
+    if plan.portable_compiles != plan.compiles:
+        text += f"# `host` is each machine's own CPU. {ISSUE} has the flags for the sender's.\n"
     compiling = finding is not None and finding.in_compiler
     for command in plan.compiles:
         text += f'\n{timed if compiling else ""}{command} >"$out/log" 2>&1\nstatus=$?\n'
@@ -84,16 +86,36 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     )
 
 
+def outline(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
+    """What the script does, for a reader: every step that it takes to see the failure."""
+    finding = manifest.finding
+    timed = f"timeout {_patience(hang_seconds)} " if finding and finding.kind == "hang" else ""
+    compiling = finding is not None and finding.in_compiler
+    lines = [plan.install, *(timed + c if compiling else c for c in plan.portable_compiles)]
+
+    def run(device: str, rest: str = "") -> str:
+        return f"{timed}iree-run-module --device={shlex.quote(device)} \\\n    {plan.run}{rest}"
+
+    if plan.run:
+        lines += _memory_limit(finding)
+        again = f"# Repeat from here, up to {_trial_count(plan, manifest):,} times."
+        if _compares(plan, finding):
+            into = f" \\\n    {stock.PRINT_EVERYTHING} >"
+            lines += [run("local-sync", f"{into}first.txt"), again]
+            lines += [run(plan.device, f"{into}again.txt"), "cmp first.txt again.txt"]
+        else:
+            lines += [again, run(plan.device)]
+    return re.sub(r'"\$out/([\w.-]+)"', r"\1", "\n".join(lines))
+
+
 def harness_command(manifest: Manifest) -> str:
     """Shows the failure with ireeharness, in the unpacked bundle."""
     settings, kind = manifest.settings, manifest.finding.kind if manifest.finding else None
     limits = Limits(timeout=settings.timeout, memory=settings.memory)
     always = 0 < manifest.failures == manifest.trials
     command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed, kind)
-    for weights in manifest.missing_weights:
-        command += " " + shlex.quote(
-            stock.parameters_flag(weights.scope, Path("parameters", weights.name))
-        )
+    for weights in manifest.missing_parameters:
+        command += " " + shlex.quote(stock.parameters_flag(weights.scope, weights.place))
     return command
 
 
@@ -117,18 +139,35 @@ def _verdict(finding: Finding | None, margin: str) -> str:
     )
 
 
+def _patience(hang_seconds: float) -> int:
+    return max(_LEAST_HANG_SECONDS, math.ceil(hang_seconds))
+
+
+def _trial_count(plan: Steps, manifest: Manifest) -> int:
+    if not manifest.failures or needs_harness(plan, manifest):
+        return _LEAST_TRIALS * 10
+    wait = manifest.trials / manifest.failures
+    return 3 if wait == 1 else min(_MOST_TRIALS, max(_LEAST_TRIALS, round(_WAITS * wait)))
+
+
+def _memory_limit(finding: Finding | None) -> list[str]:
+    if finding and finding.kind == "memory-limit" and (limit := finding.details.get("limit")):
+        return [f"ulimit -d {int(limit) // 1024}"]
+    return []
+
+
+def _compares(plan: Steps, finding: Finding | None) -> bool:
+    """With no result to expect, a wrong one shows only as a difference from local-sync's."""
+    silent = finding is None or finding.kind in ("race", "wrong-result", "out-of-bounds")
+    return silent and not plan.checks_results
+
+
 def _trials(plan: Steps, manifest: Manifest, timed: str) -> str:
-    finding = manifest.finding
-    kind = finding.kind if finding else None
-    trials = _LEAST_TRIALS * 10
-    if manifest.failures and not needs_harness(plan, manifest):
-        wait = manifest.trials / manifest.failures
-        trials = 3 if wait == 1 else min(_MOST_TRIALS, max(_LEAST_TRIALS, round(_WAITS * wait)))
+    finding, trials = manifest.finding, _trial_count(plan, manifest)
     text = '\nneed iree-run-module "$install"\n'
     text += f'run() {{\n  {timed}iree-run-module "$@" \\\n    {plan.run}\n}}\n'
-    if kind == "memory-limit" and finding and (limit := finding.details.get("limit")):
-        text += f"ulimit -d {int(limit) // 1024}\n"
-    compares = not plan.checks_results and kind in (None, "race", "wrong-result", "out-of-bounds")
+    text += "".join(f"{line}\n" for line in _memory_limit(finding))
+    compares = _compares(plan, finding)
     everything = f" {stock.PRINT_EVERYTHING}" if compares else ""
     if compares:
         text += f'run --device=local-sync{everything} >"$out/first" 2>&1\n'

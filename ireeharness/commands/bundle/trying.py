@@ -49,12 +49,12 @@ def hang_seconds(finding: Finding | None, result: LaneResult) -> float:
     return result.seconds if busy else 0.0
 
 
-def try_script(root: Path, manifest: Manifest, seconds: float) -> bool | None:
-    """Runs repro.sh with nothing of ours on its PATH."""
+def try_script(root: Path, manifest: Manifest, seconds: float) -> tuple[bool | None, str]:
+    """Runs repro.sh with nothing of ours on its PATH. Returns its answer and its last line."""
     settings, finding = manifest.settings, manifest.finding
-    elsewhere = manifest.missing_weights or settings.target
+    elsewhere = manifest.missing_parameters or settings.target
     if not finding or elsewhere or finding.kind == "memory-growth":
-        return None
+        return None, ""
     tools = {
         "iree-compile": releases.get(settings.iree),
         "iree-run-module": releases.get(settings.iree_runtime or settings.iree),
@@ -62,7 +62,7 @@ def try_script(root: Path, manifest: Manifest, seconds: float) -> bool | None:
     try:
         folders = [str(release.tool(name).parent) for name, release in tools.items()]
     except CannotTest:
-        return None
+        return None, ""
     # GNU timeout puts its command in a process group of its own, which would outlive a Ctrl-C.
     with shell_safe_scratch() as scratch, activity(f"Trying {SCRIPT} with stock tools"):
         timer = shutil.which("timeout") or shutil.which("gtimeout")
@@ -76,4 +76,4 @@ def try_script(root: Path, manifest: Manifest, seconds: float) -> bool | None:
         ended = child.run(
             ["/bin/sh", root / SCRIPT], env=env, timeout=_SCRIPT_SECONDS + 3 * seconds
         )
-    return {0: False, 1: True}.get(ended.returncode)
+    return {0: False, 1: True}.get(ended.returncode), ended.output.strip().rpartition("\n")[2]

@@ -29,6 +29,7 @@ def alone(
         cpu_flags=workload.cpu_flags,
         run_flags=workload.run_flags,
         tolerance=workload.tolerance,
+        recorded=frozenset(inputs),
         thresholds=workload.thresholds,
     )
 

@@ -4,7 +4,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from ireeharness.commands import rerun
+from ireeharness.commands.shrink import stand_ins
 from ireeharness.commands.shrink.shrinker import Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
@@ -95,6 +98,8 @@ def shrink(
         rate_high=high,
         finished=finished,
     )
+    if case.report and case.finding and case.finding.kind == first.finding.kind:
+        _carry_over(case.report.before_shrinking(), summary)
     if shrinker.isolated and first.finding.source:
         notes.append(f"In the original program, that dispatch is at {first.finding.source}.")
     return Report(
@@ -102,7 +107,7 @@ def shrink(
         workload=workload.name,
         lanes=[result],
         findings=[] if result.findings else [last.finding],
-        notes=[*notes, *shrinker.notes, *_tell(summary)],
+        notes=[*notes, *dict.fromkeys(shrinker.notes), *_real_values(small), *_tell(summary)],
         interrupted=interrupted,
         origin=Origin(source=str(file), timeout=case.limits.timeout, memory=case.limits.memory),
         shrink=summary,
@@ -150,6 +155,21 @@ def _measure(tracker: FailureTracker, file: Path, lane: Lane, last: Sighting) ->
     """On fresh seeds, and of the file as it was written."""
     trials = max(_LAST_TRIALS, _WAITS_MEASURED * last.result.trials)
     return tracker.measure(load.load(file), lane, trials, _LAST_SECONDS)
+
+
+def _carry_over(earlier: Report, summary: Shrinking) -> None:
+    """For `bundle`. The experiments' lanes stay behind, so nothing may point to them."""
+    summary.stress = earlier.stress
+    if verdict := earlier.verdict:
+        evidence = [msgspec.structs.replace(row, lane=None) for row in verdict.evidence]
+        summary.verdict = msgspec.structs.replace(verdict, evidence=evidence)
+
+
+def _real_values(workload: Workload) -> list[str]:
+    if not (real := stand_ins.worth_replacing(workload)):
+        return []
+    types = ", ".join(value.type for value in real)
+    return [f"It keeps real values from inside the model, which may be weights: {types}."]
 
 
 def _flags(workload: Workload) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ireeharness.commands.shrink import isolate
+from ireeharness.commands.shrink import isolate, stand_ins
 from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.commands.shrink.reduce import Reducer
 from ireeharness.compiler.compile import lower_to_flow
@@ -65,6 +65,7 @@ class Shrinker:
                 self._cut_flags,
                 self._cut_files,
                 self._isolate,
+                self._replace_recorded,
             ]
         for step in steps:
             step()
@@ -168,31 +169,44 @@ class Shrinker:
         named = [one for one in program.launches if one.name == self.sighting.finding.dispatch]
         if not (suspects := named or list(program.launches)):
             return False
-        other = "local-task" if self.lane.target_backend == "vmvx" else "vmvx"
-        if self._by_expected:
-            # It can judge only if it gets the whole right.
-            held_to(whole, other, self.lane, limits)
+        held_to(whole, self._judge, self.lane, limits)  # it must get the whole right
         recorder = isolate.Recorder(whole, self.lane, limits, program, suspects)
         for launch in suspects:
             for inputs in recorder.inputs(launch):
                 alone = isolate.alone(whole, program, launch, inputs)
-                if self._try_alone(alone, other if self._by_expected else None):
+                if self._try_alone(alone):
                     self.isolated = launch.name
                     return True
         return False
 
-    def _try_alone(self, alone: Workload, judge: str | None) -> bool:
+    def _replace_recorded(self) -> None:
+        """The real inputs had to fail first, or plain ones could show a fault of their own."""
+        with activity("Trying plain values"):
+            for value in stand_ins.worth_replacing(self.workload):
+                for candidate in stand_ins.candidates(self.workload.unchecked(), value):
+                    if self._try_alone(candidate):
+                        self.notes.append(f"Plain values stand in for the real {value.type}.")
+                        break
+
+    @property
+    def _judge(self) -> str | None:
+        """The driver that gives a dispatch its expected results, if the failure needs any."""
+        if not self._by_expected:
+            return None
+        return "local-task" if self.lane.target_backend == "vmvx" else "vmvx"
+
+    def _try_alone(self, alone: Workload) -> bool:
         """By itself, the dispatch may get another name, and a wrong result is one of its own."""
         if time.monotonic() > self._deadline:
             raise TimeoutError
         try:
-            alone = held_to(alone, judge, self.lane, self._tracker.limits)
+            alone = held_to(alone, self._judge, self.lane, self._tracker.limits)
         except (CannotTest, UsageError):
             return False
         if seen := self._tracker.sees(alone, self.lane, like=self.sighting.finding):
             self._tracker.expect(seen.finding)
             self.workload, self.sighting = alone, seen
-            if judge:
+            if judge := self._judge:
                 self.notes.append(f"The dispatch's expected results are those that {judge} gives.")
         return seen is not None
 
