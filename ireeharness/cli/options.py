@@ -15,7 +15,7 @@ from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Report
 
-_PROGRAM, _TYPED = "ireeharness.program", "ireeharness.typed"
+_PROGRAM, _TYPED, _NOTES = "ireeharness.program", "ireeharness.typed", "ireeharness.notes"
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -64,7 +64,6 @@ def _sections() -> dict[str, list[click.Option]]:
                 "For floats, in place of the element type's.",
                 type=_Quantity("float", float, zero=True),
             ),
-            _option("--threshold thresholds", "", multiple=True, hidden=True),  # see `pasted`
             _many("--parameters", "An .irpa, .gguf or .safetensors file.", "[SCOPE=]FILE"),
             _many("--module modules", "A program to load first; or the workload itself.", "FILE"),
             _option("--steps", "Training steps, or how often to make the calls.", "N", type=COUNT),
@@ -155,8 +154,11 @@ def take_report_files(values: dict[str, Any]) -> ReportFiles:
 class WorkloadCommand(click.Command):
     """Its callback gets the shared options as a `Request`, and then its own."""
 
-    def __init__(self, *args: Any, reports: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, reports: bool = True, compares_drivers: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
+        self._compares_drivers = compares_drivers
         self._own = list(self.params)
         self._sections = _sections() | ({"Reports": report_options()} if reports else {})
         self._shared: list[click.Parameter] = [o for s in self._sections.values() for o in s]
@@ -164,15 +166,22 @@ class WorkloadCommand(click.Command):
         self.params += self._shared
         self.epilog = (
             "WORKLOAD is gpt2-tiny (the default) or another built-in; a .mlir, .mlirbc, .vmfb or "
-            ".toml file; FILE.py:NAME for a JAX function; or `-- PROGRAM ARGS` for an executable."
+            ".toml file; FILE.py:NAME for a JAX function; or `-- PROGRAM ARGS` for an executable. "
+            "Whole iree-compile and iree-run-module commands can be pasted in, or given in a file."
         )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[_TYPED] = list(args)
-        if "--" in args:
-            args, ctx.meta[_PROGRAM] = args[: args.index("--")], args[args.index("--") + 1 :]
-        valued = [p for p in self.params if isinstance(p, click.Option) and not p.is_flag]
-        return super().parse_args(ctx, pasted.translate(args, {n for p in valued for n in p.opts}))
+        end = args.index("--") if "--" in args else len(args)
+        options = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
+        command = pasted.Command(
+            {name: not p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)},
+            writes_results=any(p.name == "outputs" for p in options),
+            compares_drivers=self._compares_drivers,
+        )
+        ours = pasted.translate(args[:end], command)
+        ctx.meta[_TYPED], ctx.meta[_NOTES] = [*ours.arguments, *args[end:]], ours.notes
+        ctx.meta[_PROGRAM] = args[end + 1 :] if args[end:] else None
+        return super().parse_args(ctx, list(ours.arguments))
 
     def invoke(self, ctx: click.Context) -> Any:
 
@@ -183,7 +192,10 @@ class WorkloadCommand(click.Command):
         assert self.callback is not None
         with progress_shown():
             result = self.callback(request, **values)
-        return finish(result, request.files) if isinstance(result, Report) else result
+        if not isinstance(result, Report):
+            return result
+        result.notes += ctx.meta[_NOTES]
+        return finish(result, request.files)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         own = [*self._own, *filter(None, [self.get_help_option(ctx)])]
@@ -194,7 +206,7 @@ class WorkloadCommand(click.Command):
 
 
 def typed_without(valued: Set[str], flags: Set[str] = frozenset()) -> list[str]:
-    """The running command's line, less these options and those of the reports."""
+    """The running command's line in our own spelling, less these options and the reports'."""
     from ireeharness.commands.rerun import without
 
     reports = {name for option in report_options() for name in option.opts}

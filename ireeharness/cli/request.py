@@ -61,6 +61,7 @@ class Request:
     def parse(cls, values: dict[str, Any], program: list[str] | None, to: ReportFiles) -> Self:
         """`program` is what came after `--`."""
         from ireeharness.frontends import load
+        from ireeharness.workload import thresholds
         from ireeharness.workload.options import WorkloadOptions
 
         modules = list(values["modules"])
@@ -74,14 +75,16 @@ class Request:
             source = program[0]
         elif source is None:
             source = modules.pop() if modules else load.DEFAULT
-        same: tuple[str, ...] = ("function", "inputs", "expected", "parameters", "steps", "seed")
-        same += ("tolerance", "thresholds")
+        comparing = tuple(f for f in values["run_flags"] if f.partition("=")[0] in thresholds.FLAGS)
+        values = values | {"run_flags": tuple(f for f in values["run_flags"] if f not in comparing)}
+        same = ("function", "inputs", "expected", "tolerance", "parameters", "steps", "seed")
         model = ("model", "batch", "sequence_length", "learning_rate")
         options = WorkloadOptions(
             **{name: values[name] for name in (*same, *model)},
             text=_text(values["text"], values["text_file"]),
             params=_params(values["params"]),
             companions=modules,
+            thresholds=comparing,
             arguments=program and program[1:],
         )
         limits = Limits(timeout=values["timeout"], memory=values["memory_limit"])

@@ -12,7 +12,7 @@ from ireeharness.results import Lane
 from ireeharness.workload import Workload
 
 BACKEND_FLAGS = ("iree-hal-target-backends", "iree-hal-local-target-device-backends")
-_NAMES_A_CPU = {f"iree-llvmcpu-target-{part}" for part in ("cpu", "cpu-features", "triple")}
+NAMES_A_CPU = {f"iree-llvmcpu-target-{part}" for part in ("cpu", "cpu-features", "triple")}
 
 # The newest architecture that the compiler accepts for every newer GPU too: it refuses sm_90.
 _NEWEST_CUDA_TARGET = 80
@@ -49,7 +49,7 @@ def choose(
     ours = [f"--iree-hal-target-backends={backend}"]
     if backend == "llvm-cpu":
         ours += [*workload.cpu_flags, *target_flags]
-        if not _NAMES_A_CPU & {name_of(flag) for flag in (*users, *target_flags)}:
+        if not NAMES_A_CPU & {name_of(flag) for flag in (*users, *target_flags)}:
             ours.append("--iree-llvmcpu-target-cpu=host")
             if not compiler.can(Ability.CPU_IMPLIES_FEATURES):
                 ours.append("--iree-llvmcpu-target-cpu-features=host")

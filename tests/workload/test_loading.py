@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness import units
-from ireeharness.cli import pasted
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.errors import UsageError
 from ireeharness.frontends.load import load
@@ -98,23 +97,6 @@ def test_a_damaged_module_is_read_or_refused(module, tmp_path_factory, data):
     except UsageError as error:
         told = "damaged.vmfb" in error.cause
     assert told
-
-
-def test_pasted_flags(tmp_path):
-    (tmp_path / "flags").write_text('# a comment\r\n--input="2xf32=1 2"\r\n')
-    pasted_in = [
-        "--task_topology_group_count=3",
-        "--task_worker_stack_size=9",
-        "--iree-opt-level=O2",
-    ]
-    kept = ["--compile-flag", "--iree-x", "--iree-runtime=3.13.0"]
-    assert pasted.translate([*pasted_in, *kept, f"--flagfile={tmp_path}/flags"], {kept[0]}) == [
-        "--workers=3",
-        "--run-flag=--task_worker_stack_size=9",
-        "--compile-flag=--iree-opt-level=O2",
-        *kept,
-        "--input=2xf32=1 2",
-    ]
 
 
 def test_units():

@@ -1,0 +1,56 @@
+"""IREE's tools, and the flags that they say they have."""
+
+import enum
+import functools
+import re
+from collections.abc import Mapping
+
+
+class Tool(enum.Flag):
+    COMPILER = enum.auto()
+    RUNTIME = enum.auto()
+
+
+class Takes(enum.Enum):
+    VALUE = enum.auto()
+    NO_VALUE = enum.auto()
+    """Or one that must be attached with `=`."""
+    OVER = enum.auto()
+    """The tool prints something and exits, in place of its work."""
+
+
+_TOOLS = {
+    "iree-compile": Tool.COMPILER,
+    "iree-run-module": Tool.RUNTIME,
+    "iree-check-module": Tool.RUNTIME,
+    "iree-benchmark-module": Tool.RUNTIME,
+    "iree-run-mlir": Tool.COMPILER | Tool.RUNTIME,
+}
+_COMPILER_HELP = re.compile(r"(?m)^ +--?([\w.-]+)([= ]<)?")
+_RUNTIME_HELP = re.compile(r"(?m)^(?:# )?--(\w+)(?:=(\S+|\".*\"))?$")
+
+
+def tool_named(word: str) -> Tool | None:
+    """By its name or its path."""
+    return _TOOLS.get(re.split(r"[/\\]", word)[-1].removesuffix(".exe"))
+
+
+@functools.cache
+def compiler_flags() -> Mapping[str, Takes]:
+    """The installed release's, by their names without dashes."""
+    found = _COMPILER_HELP.findall(_ask("iree-compile", "--help-list-hidden"))
+    return {name: Takes.VALUE if value else Takes.NO_VALUE for name, value in reversed(found)}
+
+
+@functools.cache
+def runtime_flags() -> Mapping[str, Takes]:
+    """The help gives each flag with its default, so a bool is known by that."""
+    kinds = {"": Takes.OVER, "true": Takes.NO_VALUE, "false": Takes.NO_VALUE}
+    found = _RUNTIME_HELP.findall(_ask("iree-run-module", "--help"))
+    return {name: kinds.get(default, Takes.VALUE) for name, default in found}
+
+
+def _ask(tool: str, flag: str) -> str:
+    from ireeharness.host import child, releases
+
+    return child.run([releases.get().tool(tool), flag]).output

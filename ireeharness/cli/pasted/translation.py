@@ -1,0 +1,227 @@
+"""Turns pasted arguments into our own options."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ireeharness.cli.pasted import text
+from ireeharness.cli.pasted.lines import CompileLine, programs
+from ireeharness.cli.pasted.tools import Takes, Tool, compiler_flags, runtime_flags, tool_named
+from ireeharness.errors import UsageError
+
+_FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
+_ENDS = (text.END, "&&", "|")
+_FILLERS = ("$", "\\")
+_FLAG_FILES = (".sh", ".txt", ".flags")
+
+# iree-run-module had the first three until 2023.
+_RENAMED = {"entry_function": "function", "function_input": "input", "module_file": "module"}
+_WORKERS = "task_topology_group_count"
+
+# The compiler's flags that make it write something other than a module.
+_NOT_A_MODULE = ("compile-to", "output-format", "emit-mlir-bytecode")
+# The options that choose another release, whose flags the installed tools do not know.
+_OTHER_RELEASE = ("--iree", "--iree-runtime", "--runtime", "--from", "--to")
+
+
+@dataclass(frozen=True)
+class Command:
+    """What the command that is given the arguments takes itself."""
+
+    options: Mapping[str, bool]
+    """Whether each takes a value, by its name with dashes."""
+    writes_results: bool = False
+    """Whether its `--output` is iree-run-module's."""
+    compares_drivers: bool = False
+    """Whether several `--device`s mean several lanes, and not one lane with several devices."""
+
+
+@dataclass
+class Translation:
+    arguments: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """On what was left out."""
+
+
+def translate(arguments: Sequence[str], command: Command) -> Translation:
+    """What it returns translates to itself."""
+    return _Translator(arguments, command).run()
+
+
+class _Translator:
+    def __init__(self, arguments: Sequence[str], command: Command) -> None:
+        self._command, self._result = command, Translation()
+        self._pending = deque((argument, tuple[Path, ...]()) for argument in arguments)
+        """Each with the flag files that it lies within."""
+        self._within: tuple[Path, ...] = ()
+        self._other_release = any(a.partition("=")[0] in _OTHER_RELEASE for a in arguments)
+        self._tool = Tool(0)
+        """The one whose line is being read."""
+        self._loose = CompileLine()
+        """What is outside any tool's line."""
+        self._compile_lines: list[CompileLine] = []
+        self._modules: list[str] = []
+        self._devices = self._run_lines = 0
+        self._needs_program: str | None = None
+        """What it would be a surprise to see run the default workload."""
+
+    def run(self) -> Translation:
+        while self._pending:
+            argument, self._within = self._pending.popleft()
+            # A backslash that is pasted into the middle of a line leaves a space.
+            self._read(re.sub(r"^\s+(?=-|$)", "", argument))
+        named, notes = programs(self._loose, self._compile_lines, self._modules)
+        has_program = self._modules or any(line.sources for line in self._lines)
+        if self._needs_program and not has_program:
+            raise UsageError(
+                f"{self._needs_program}, and no program is named",
+                "Add the .mlir file, or --module=FILE.",
+            )
+        return Translation([*named, *self._result.arguments], [*self._result.notes, *notes])
+
+    @property
+    def _lines(self) -> list[CompileLine]:
+        return [self._loose, *self._compile_lines]
+
+    @property
+    def _line(self) -> CompileLine:
+        return self._compile_lines[-1] if Tool.COMPILER in self._tool else self._loose
+
+    def _read(self, argument: str) -> None:
+        if argument in _ENDS:
+            self._tool = Tool(0)
+        elif argument in _FILLERS or not argument:
+            return
+        elif argument == ">" and self._tool:
+            output = self._value(argument, None)
+            self._line.output = output if self._tool is Tool.COMPILER else self._line.output
+        elif argument.startswith(("--Xcompiler", "--Xruntime")):  # iree-run-mlir's
+            self._insert([argument.partition(",")[2]], self._within)
+        elif flag := _FLAG.fullmatch(argument):
+            self._flag(argument, _RENAMED.get(flag[1], flag[1]), flag[2])
+        elif argument.startswith("-"):
+            self._keep(argument)
+        elif tool := tool_named(argument):
+            self._start(tool, argument)
+        elif text.is_command(argument):
+            self._insert(text.arguments_of(argument, "The pasted command"), self._within)
+        elif argument.startswith("@") and not os.path.isfile(argument):  # noqa: PTH113
+            self._flag_file(argument[1:])
+        elif not self._tool and argument.lower().endswith(_FLAG_FILES):
+            self._flag_file(argument)
+        elif self._tool is Tool.RUNTIME:
+            self._modules.append(argument)
+        else:
+            self._line.sources.append(argument)
+
+    def _start(self, tool: Tool, name: str) -> None:
+        self._tool, self._needs_program = tool, f"A line of {name} is given"
+        if Tool.COMPILER in tool:
+            self._compile_lines.append(CompileLine())
+        self._run_lines += Tool.RUNTIME in tool
+        if self._run_lines > 1:
+            raise UsageError(
+                "Two of the pasted commands run a module",
+                "Give one at a time, or list the calls in a workload file (docs/workloads.md).",
+            )
+
+    def _flag(self, argument: str, name: str, value: str | None) -> None:
+        ours = f"--{name.replace('_', '-')}"
+        if name == "flagfile":
+            self._flag_file(self._value(argument, value))
+        elif name == "o":
+            self._dash_o(self._value(argument, value))
+        elif name == "output" and not self._command.writes_results:
+            self._output(self._value(argument, value))
+        elif name == "module":
+            self._modules.append(self._value(argument, value))
+        elif name == "device":
+            self._device(self._value(argument, value))
+        elif name == _WORKERS:
+            count = self._value(argument, value)
+            self._keep(f"--run-flag=--{name}=0" if count == "0" else f"--workers={count}")
+        elif ours in self._command.options:
+            attached = value is not None or (self._command.options[ours] and self._pending)
+            self._keep(f"{ours}={self._value(argument, value)}" if attached else ours)
+        elif argument in self._command.options:
+            self._keep(argument)
+        elif re.fullmatch(r"O[0-3]", name):
+            self._line.flags.append(f"--iree-opt-level={name}")
+        else:
+            self._tools_flag(argument, name, value)
+
+    def _tools_flag(self, argument: str, name: str, value: str | None) -> None:
+        if takes := runtime_flags().get(name):
+            for_runtime = True
+        elif takes := compiler_flags().get(name):
+            for_runtime = False
+        elif self._tool or self._other_release or name.startswith("iree-"):
+            # Another release may know it. If not, its tool will say so.
+            for_runtime = "_" in name and not name.startswith("iree-")
+        else:
+            return self._keep(argument)
+        if takes is Takes.OVER:
+            raise UsageError(
+                f"With {argument}, iree-run-module prints something and runs nothing",
+                "Leave it out. `ireeharness doctor` says which drivers work here.",
+            )
+        if takes is Takes.VALUE:
+            value = self._value(argument, value)
+        flag = f"--{name}" if value is None else f"--{name}={value}"
+        if name in _NOT_A_MODULE:
+            self._result.notes.append(f"{flag} was left out, to get a module that can run.")
+        elif name.startswith("benchmark_"):
+            self._result.notes.append(f"{flag} was left out: nothing is timed here.")
+        elif name == "output_max_element_count":
+            pass  # results are always shortened, and compared whole
+        elif for_runtime:
+            self._keep(f"--run-flag={flag}")
+        else:
+            self._line.flags.append(flag)
+        return None
+
+    def _dash_o(self, file: str) -> None:
+        compilers = Tool.COMPILER in self._tool and self._line.output is None
+        if compilers or "-o" not in self._command.options or file.endswith(".vmfb"):
+            self._line.output = file
+        else:
+            self._keep(f"--output={file}")
+
+    def _output(self, spec: str) -> None:
+        stocks = spec in ("", "-") or spec.startswith(("@", "+"))
+        if stocks:
+            self._result.notes.append(f"--output={spec} was left out: only `run` writes results.")
+        else:
+            self._keep(f"--output={spec}")
+
+    def _device(self, name: str) -> None:
+        self._devices += 1
+        is_lane = self._devices == 1 or (self._command.compares_drivers and not self._tool)
+        self._keep(f"--driver={name}" if is_lane else f"--run-flag=--device={name}")
+
+    def _flag_file(self, name: str) -> None:
+        from ireeharness.workload import files
+
+        path = files.existing(Path(name), "flag file")
+        if path.resolve() in self._within:
+            raise UsageError(f"The flag file {path} names itself", "Take that --flagfile out.")
+        arguments = text.arguments_of(files.read_text(path), str(path))
+        if not arguments:
+            self._needs_program = f"The flag file {path} has no flag"
+        self._insert(arguments, (*self._within, path.resolve()))
+
+    def _insert(self, arguments: Sequence[str], within: tuple[Path, ...]) -> None:
+        self._pending.extendleft((argument, within) for argument in reversed(arguments))
+
+    def _value(self, argument: str, attached: str | None) -> str:
+        if attached is not None:
+            return attached
+        if not self._pending or (self._tool and self._pending[0][0] in _ENDS):
+            raise UsageError(f"{argument} needs a value", f"Write {argument}=VALUE.")
+        return self._pending.popleft()[0]
+
+    def _keep(self, argument: str) -> None:
+        self._result.arguments.append(argument)
