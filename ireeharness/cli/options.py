@@ -175,6 +175,7 @@ class WorkloadCommand(click.Command):
         options = [p for p in self.get_params(ctx) if isinstance(p, click.Option)]
         command = pasted.Command(
             {name: not p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)},
+            MAX_WORKERS,
             writes_results=any(p.name == "outputs" for p in options),
             compares_drivers=self._compares_drivers,
         )

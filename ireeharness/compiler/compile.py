@@ -144,6 +144,11 @@ def compile_program(
         ours = compile_flags.override(flags, probe.compile_flags(folder) if probe else [])
         everything = [*compile_flags.override(dumps, ours), "-o", str(folder / _MODULE)]
         invoke(compiler, program, everything, environment, limits)
+        if not (folder / _MODULE).exists():
+            raise UsageError(
+                "iree-compile ended without writing a module",
+                "Leave out any flag that only makes it print something, such as --version.",
+            )
 
     # A flag may name a file, such as a tuning spec, whose contents then count too.
     values = (flag.partition("=")[2] for flag in flags)

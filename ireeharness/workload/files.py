@@ -15,7 +15,7 @@ from ireeharness.workload import vmfb
 from ireeharness.workload.options import PLACEHOLDER, substitute
 from ireeharness.workload.spec import is_module
 
-PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".vmfb")
+PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".vmfb", ".fb")
 _PARAMETER_SUFFIXES = (".irpa", ".gguf", ".safetensors")
 
 # Its name, bare or quoted, and a parenthesis if it takes no arguments.

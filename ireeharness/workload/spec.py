@@ -191,7 +191,7 @@ class Workload:
 
 
 def is_module(path: Path) -> bool:
-    return path.suffix.lower() == ".vmfb"
+    return path.suffix.lower() in (".vmfb", ".fb")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,8 +21,12 @@ _FLAG_FILES = (".sh", ".txt", ".flags")
 _RENAMED = {"entry_function": "function", "function_input": "input", "module_file": "module"}
 _WORKERS = "task_topology_group_count"
 
-# The compiler's flags that make it write something other than a module.
-_NOT_A_MODULE = ("compile-to", "output-format", "emit-mlir-bytecode")
+# Flags that do not change what the program computes, and why they cannot be kept.
+_LEFT_OUT = {
+    r"compile-to|output-format|emit-mlir-bytecode": "only a whole module can run",
+    r"mlir-(print|elide)-(?!.*diagnostic).*": "the compiler's IR is not shown",
+    r"benchmark_.*": "nothing is timed",
+}
 # The options that choose another release, whose flags the installed tools do not know.
 _OTHER_RELEASE = ("--iree", "--iree-runtime", "--runtime", "--from", "--to")
 
@@ -33,6 +37,7 @@ class Command:
 
     options: Mapping[str, bool]
     """Whether each takes a value, by its name with dashes."""
+    most_workers: int
     writes_results: bool = False
     """Whether its `--output` is iree-run-module's."""
     compares_drivers: bool = False
@@ -142,7 +147,8 @@ class _Translator:
             self._device(self._value(argument, value))
         elif name == _WORKERS:
             count = self._value(argument, value)
-            self._keep(f"--run-flag=--{name}=0" if count == "0" else f"--workers={count}")
+            is_ours = count in map(str, range(1, self._command.most_workers + 1))
+            self._keep(f"--workers={count}" if is_ours else f"--run-flag=--{name}={count}")
         elif ours in self._command.options:
             attached = value is not None or (self._command.options[ours] and self._pending)
             self._keep(f"{ours}={self._value(argument, value)}" if attached else ours)
@@ -171,10 +177,8 @@ class _Translator:
         if takes is Takes.VALUE:
             value = self._value(argument, value)
         flag = f"--{name}" if value is None else f"--{name}={value}"
-        if name in _NOT_A_MODULE:
-            self._result.notes.append(f"{flag} was left out, to get a module that can run.")
-        elif name.startswith("benchmark_"):
-            self._result.notes.append(f"{flag} was left out: nothing is timed here.")
+        if why := next((why for like, why in _LEFT_OUT.items() if re.fullmatch(like, name)), None):
+            self._result.notes.append(f"{flag} was left out: {why}.")
         elif name == "output_max_element_count":
             pass  # results are always shortened, and compared whole
         elif for_runtime:
