@@ -52,7 +52,8 @@ def read(tokens: Sequence[str], dtype: str) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         if dtype == "f64":
             return np.array([_double(token) for token in tokens])
-        return np.array([_single(token) for token in tokens], np.float32).astype(numpy_type)
+        singles = np.array([_single(token) for token in tokens], np.float32)
+        return singles if dtype == "f32" else _narrowed(singles, dtype)
 
 
 def integer(token: str) -> int:
@@ -77,6 +78,18 @@ def _integers(tokens: Sequence[str], dtype: str) -> Array:
             raise ValueError(f"{token} is not a whole number from {low} to {high - 1}")
         numbers.append(number % (1 << bits))
     return np.array(numbers, f"u{numpy_type.itemsize}").view(numpy_type)
+
+
+def _narrowed(singles: Array, dtype: str) -> Array:
+    """The tool never rounds up to a type's smallest number, and sets every bit of a NaN."""
+    numpy_type = dtypes.to_numpy(dtype)
+    bits = np.dtype(f"u{numpy_type.itemsize}")
+    zero, smallest = np.array([0, 1], bits).view(numpy_type).astype(np.float32)
+    size = singles if zero else np.abs(singles)  # f8E8M0FNU has no sign and no zero
+    narrow = np.where(size < smallest, zero or singles * 0, singles).astype(numpy_type)
+    if not dtype.endswith("FNUZ"):  # those have only one NaN
+        narrow.view(bits)[np.isnan(singles)] |= np.iinfo(bits).max >> 1
+    return narrow
 
 
 def _double(token: str) -> float:

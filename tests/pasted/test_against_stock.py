@@ -5,6 +5,7 @@ The cases that are marked as differences are those of the table in docs/pasting.
 
 import random
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.workload import dtypes
 from ireeharness.workload.thresholds import Thresholds
-from ireeharness.workload.values import parse, spell_or_store
+from ireeharness.workload.values import parse, spell_or_store, write
 
 ECHO = """util.func public @main(%x: !hal.buffer_view) -> !hal.buffer_view
     attributes {iree.abi.stub} { util.return %x : !hal.buffer_view }"""
@@ -51,6 +52,14 @@ def both(tool, tmp_path):
     return read
 
 
+def written(value):
+    def store(suffix):
+        write(value, Path(f"x{suffix}"))
+        return f"x{suffix}"
+
+    return spell_or_store(value, store)
+
+
 def element(rng, dtype):
     size = dtypes.to_numpy(dtype).itemsize
     if dtype == "i1":
@@ -58,7 +67,7 @@ def element(rng, dtype):
     if dtype[0] in "cx":
         return rng.randbytes(size).hex()
     if dtypes.is_float(dtype):
-        number = rng.uniform(-1, 1) * 10 ** rng.randint(-1, 2)
+        number = rng.uniform(-1, 1) * 10 ** rng.randint(-8, 5)
         forms = [
             f"{number}",
             f"{number:.3f}f",
@@ -66,7 +75,7 @@ def element(rng, dtype):
             number.hex(),
             f"0{rng.randint(1, 99)}",
         ]
-        return rng.choice([*forms, *(["inf", "-INF", "-0"] if dtype in FLOATS else [])])
+        return rng.choice([*forms, *(["inf", "-INF", "-0", "nan"] if dtype in FLOATS else [])])
     number = rng.getrandbits(min(size * 8 - 1, 30))
     sign = rng.choice(["", "-"]) if dtype[0] != "u" else ""
     return sign + rng.choice(
@@ -74,7 +83,7 @@ def element(rng, dtype):
     )
 
 
-@pytest.mark.parametrize("dtype", [name for name in dtypes.NAMES if name != "f8E8M0FNU"])
+@pytest.mark.parametrize("dtype", dtypes.NAMES)
 def test_spellings(both, dtype):
     rng = random.Random(dtype)
     for _ in range(6):
@@ -88,7 +97,7 @@ def test_spellings(both, dtype):
         assert stock == ours, text
         assert (ours is None) == (count == size + 2), text
         if ours:  # and what we write for the tool, it reads back
-            assert both(spell_or_store(parse(text), lambda suffix: "")) == (ours, ours), text
+            assert both(written(parse(text))) == (ours, ours), text
 
 
 @pytest.mark.parametrize("kind", ["f2", "f4", "f8", "i1", "u2", "i4", "i8", "?", "c8"])

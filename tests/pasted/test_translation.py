@@ -75,7 +75,8 @@ def test_a_compile_line_without_a_cpu_means_a_generic_one(line, generic):
     [
         "iree-compile m.mlir -O2 -o m.vmfb && "
         "iree-run-module --module=./m.vmfb --input='2xf32=1 -inf'",
-        'iree-compile m.mlir -O2 | iree-run-module --module=- --input="2xf32=1 -inf" > log 2>&1',
+        "bazel run //tools:iree-compile -- m.mlir -O2 | "
+        'iree-run-module --module=- --input="2xf32=1 -inf" > log 2>&1',
         "#!/bin/sh\nset -e\n# it's two lines\niree-compile m.mlir \\\n  -O2 >m.vmfb  # the first\n"
         "iree-run-module --module=m.vmfb\n  --input '2xf32=1 -inf'\n",
         "```\r\n$ iree-compile.exe m.mlir ^\r\n -O2 -o m.vmfb\r\nwarning: it isn't tuned\r\n"

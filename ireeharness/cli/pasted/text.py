@@ -11,6 +11,7 @@ END = ";"
 """Stands between two commands."""
 
 _PROMPT = re.compile(r"\$ +")
+_BAZEL = re.compile(r"bazel run \S*:(iree-[\w-]+) --(?!\S)")
 _CONTINUED = re.compile(r"(?m)[\\^`][ \t]*\n")  # by a POSIX shell, cmd.exe and PowerShell
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^(?:#|//|```)|\s#(?!\S)).*""")
 _FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|(?!\s+-(?!inf|nan)-?[a-z]).)+""", re.IGNORECASE)
@@ -20,7 +21,8 @@ _HARMLESS = ("set", "echo")
 
 def is_command(text: str) -> bool:
     """Whether a line of it starts one of IREE's tools."""
-    starts = (_PROMPT.sub("", line, count=1).split()[:1] for line in text.splitlines())
+    lines = _BAZEL.sub(r"\1", text).splitlines()
+    starts = (_PROMPT.sub("", line, count=1).split()[:1] for line in lines)
     return any(tool_named(word.strip("\"'")) for start in starts for word in start)
 
 
@@ -50,7 +52,7 @@ def _unquoted(text: str) -> str:
 
 
 def _of_commands(text: str, origin: str) -> list[str]:
-    lines = text.splitlines()
+    lines = _BAZEL.sub(r"\1", text).splitlines()
     if any(map(_PROMPT.match, lines)):  # from a terminal, so the other lines are output
         lines = [_PROMPT.sub("", line, count=1) for line in lines if _PROMPT.match(line)]
     lexer = shlex.shlex(_REDIRECTION.sub("", "\n".join(lines)), None, True, ";&|>\n")
