@@ -19,3 +19,10 @@ class UsageError(HarnessError):
 
 class CannotTest(HarnessError):
     """The request is sound, but this machine or release cannot run it (exit status 125)."""
+
+
+class MachineTrouble(CannotTest):
+    """The machine got in the way: a full disk, a ulimit, a kill, a file that was changed.
+
+    What it cut short is no finding, and what came before it is no pass.
+    """

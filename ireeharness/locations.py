@@ -3,6 +3,7 @@
 In a checkout the source folder shadows the installed package, which alone holds what CMake built.
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -16,6 +17,11 @@ def installed_copies() -> list[str]:
     """The other `ireeharness` folders on `sys.path` that hold built files."""
     folders = (Path(entry or ".").resolve() / "ireeharness" for entry in sys.path)
     return [str(f) for f in folders if f != PACKAGE and (f / "lib").is_dir()]
+
+
+def with_home(path: str | Path) -> Path:
+    """Expands `~`. As in a shell, and unlike in pathlib, `~name` stays if nobody has that name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def sources() -> Path:

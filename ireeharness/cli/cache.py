@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Lists the cache, prunes it, or prints its path. IREEHARNESS_CACHE moves it.
 
-    Pruning leaves alone what another run is building, and everything can be made again.
+    Pruning leaves alone what a run that is still going may need, and everything can be made again.
     """
     from ireeharness.host import cache
 

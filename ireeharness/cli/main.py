@@ -1,15 +1,19 @@
 """The entry point: finds the command, and turns errors into messages and exit statuses."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
-from ireeharness.cli import status
+from ireeharness.cli import status, streams
+from ireeharness.cli.output import complain
 from ireeharness.errors import HarnessError, UsageError
+from ireeharness.host import cache, claims, interrupts, trouble
 from ireeharness.results import Fault
+from ireeharness.results.wording import one_line, without_ci_commands
 
 # Each is the module of that name, which is imported only when it is run.
 _COMMANDS = {
@@ -30,6 +34,7 @@ _COMMANDS = {
     "doctor": "Say which lanes can run here.",
     "cache": "List or prune the cache.",
 }
+_WITHOUT_TRIALS = ("cache", "explain", "merge")
 
 
 class _Commands(click.Group):
@@ -59,40 +64,54 @@ class _Commands(click.Group):
     "125 cannot be tested here, 130 interrupted.",
 )
 @click.version_option(package_name="ireeharness")
-def _group() -> None:
+@click.pass_context
+def _group(ctx: click.Context) -> None:
     """Finds which layer is at fault when an IREE program crashes, hangs or miscomputes."""
+    if ctx.invoked_subcommand not in _WITHOUT_TRIALS:
+        cache.sweep()
+        ctx.with_resource(cache.in_use())
 
 
 def execute(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
     try:
-        return int(_group.main(arguments, "ireeharness", standalone_mode=False) or 0)
+        with trouble.recognized(), claims.checked():
+            trouble.fit_into_limits()
+            return int(_group.main(arguments, "ireeharness", standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        text, message = shown.getvalue(), error.format_message()
+        if not isinstance(error, click.exceptions.NoArgsIsHelpError):
+            text = text.replace(message, one_line(message))
+        click.echo(without_ci_commands(text), err=True, nl=False)
         return status.USAGE
-    except (KeyboardInterrupt, click.Abort):
-        click.echo("Interrupted.", err=True)
-        return status.INTERRUPTED
     except Fault as fault:  # from a command that builds and runs nothing
-        click.echo(f"{fault.finding.message}\n`ireeharness triage` looks into it.", err=True)
+        complain(fault.finding.message)
+        complain("`ireeharness triage` looks into it.")
         return status.FINDING
-    except HarnessError as error:
-        usage = isinstance(error, UsageError)
-        click.echo(f"{'Error' if usage else 'Cannot test'}: {error}", err=True)
-        return status.USAGE if usage else status.CANNOT_TEST
-    except OSError as error:  # a full disk, a read-only folder, a file that vanished
-        where = f" ({error.filename})" if error.filename else ""
-        click.echo(f"Cannot test: {error.strerror or error}{where}", err=True)
-        return status.CANNOT_TEST
-    except Exception:
-        # Python would exit with 1, which scripts take for a finding in the user's program.
-        sys.excepthook(*sys.exc_info())
-        click.echo("Cannot test: this is a fault of ireeharness. Please report it.", err=True)
-        return status.CANNOT_TEST
+    except (KeyboardInterrupt, Exception) as error:
+        return _give_up(error)
+
+
+def _give_up(error: BaseException) -> int:
+    # Ctrl-C within an import or a library can come out as any error.
+    if isinstance(error, KeyboardInterrupt | click.Abort) or interrupts.received():
+        complain("Interrupted.")
+        return status.INTERRUPTED
+    if isinstance(error, UsageError):
+        complain(f"Error: {error}")
+        return status.USAGE
+    if isinstance(error, HarnessError):
+        complain(f"Cannot test: {error}")
+    else:  # Python would exit with 1, which scripts take for a finding in the user's program
+        sys.excepthook(type(error), error, error.__traceback__)
+        complain("Cannot test: this is a fault of ireeharness. Please report it.")
+    return status.CANNOT_TEST
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
-    sys.exit(execute())
+    interrupts.install()
+    streams.install()
+    outcome = execute()
+    interrupts.ignore()
+    sys.exit(outcome)

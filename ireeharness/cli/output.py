@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -13,11 +13,12 @@ from typing import TextIO
 import click
 
 from ireeharness import progress
-from ireeharness.cli import status
+from ireeharness.cli import status, streams
 from ireeharness.errors import UsageError
-from ireeharness.host import atomic
+from ireeharness.host import atomic, claims, interrupts
 from ireeharness.results import Report
 from ireeharness.results.report import SCHEMA, Origin
+from ireeharness.results.wording import one_line, printable, without_ci_commands
 
 _STDOUT = Path("-")
 
@@ -29,30 +30,28 @@ class ReportFiles:
     origin: Origin | None = None
 
     def __post_init__(self) -> None:
+        if len(piped := [f"--{name}" for name, path in self.paths.items() if path == _STDOUT]) > 1:
+            cause = f"{piped[0]} and {piped[1]} both name standard output"
+            raise UsageError(cause, "Give each its own path.")
         for name, path in self.paths.items():
             if path != _STDOUT:
                 require_writable(path, f"--{name}")
 
     def say(self, line: str) -> None:
         """Prints a line for people, out of the way of a report on standard output."""
-        from ireeharness.results.wording import printable
-
-        self.show(f"{printable(line)}\n")
+        self.show(without_ci_commands(f"{printable(line)}\n"))
 
     @property
     def screen(self) -> TextIO:
         return sys.stderr if _STDOUT in self.paths.values() else sys.stdout
 
     def show(self, text: str) -> None:
-        """A reader that has gone, as `head` does, changes neither the work nor the exit status."""
-        try:
-            print(text, end="", file=self.screen, flush=True)
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self.screen.fileno())
+        print(text, end="", file=self.screen, flush=True)
 
     def write(self, name: str, text: str) -> None:
         if self.paths[name] == _STDOUT:
-            click.echo(text, nl=False)
+            print(text, end="")
+            streams.require_delivered()
         else:
             write_file(self.paths[name], text)
 
@@ -78,6 +77,7 @@ def require_writable(path: Path, option: str) -> None:
     place = next(p for p in (path, *path.absolute().parents) if p.exists())
     if not os.access(place, os.W_OK) or (place != path and not place.is_dir()):
         raise UsageError(f"Cannot write to {path}", f"Give {option} another path.")
+    claims.write(path, option)
 
 
 def write_file(path: Path, text: str) -> None:
@@ -85,25 +85,58 @@ def write_file(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_bytes(data)
         return
-    with atomic.replacing(path.resolve()) as partial:
+    with atomic.replacing(Path(os.path.realpath(path))) as partial:
         partial.write_bytes(data)
 
 
 def finish(report: Report, files: ReportFiles) -> int:
-    """Returns the exit status."""
+    """Returns the exit status. A report that cannot be written spoils only a clean one."""
     from ireeharness.reports import terminal
 
     report.origin = report.origin or files.origin
-    files.show(terminal.render(report, files.screen))
-    for name in files.paths:
-        files.write(name, importlib.import_module(f"ireeharness.reports.{name}").render(report))
-    if report.command not in ("run", "doctor") and (
-        summary := os.environ.get("GITHUB_STEP_SUMMARY")
-    ):
+    failures: list[str] = []
+    # The files come first, as a reader of the screen can keep us waiting. The work is done, so
+    # there is nothing left to interrupt.
+    with suppress(KeyboardInterrupt), interrupts.deferred():
+        for name in sorted(files.paths, key=lambda name: files.paths[name] == _STDOUT):
+            renderer = importlib.import_module(f"ireeharness.reports.{name}")
+            with _noting(failures, f"--{name} {files.paths[name]}"):
+                files.write(name, renderer.render(report))
+        with _noting(failures, "GITHUB_STEP_SUMMARY"):
+            _add_step_summary(report)
+        files.show(terminal.render(report, files.screen))
+        for failure in failures:
+            complain(failure)
+    outcome = _status_of(report)
+    return status.CANNOT_TEST if failures and outcome == status.CLEAN else outcome
+
+
+def complain(message: str) -> None:
+    """Prints an error. A tool's own words may follow a colon, on lines of their own."""
+    first, _, quoted = message.partition(":\n")
+    lines = [f"  | {line}" for line in printable(quoted).splitlines()]
+    text = "\n".join([f"{one_line(first)}:", *lines]) if lines else one_line(message)
+    click.echo(without_ci_commands(text), err=True)
+
+
+@contextmanager
+def _noting(failures: list[str], what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        failures.append(f"Cannot write {what}: {error.strerror or error}")
+
+
+def _add_step_summary(report: Report) -> None:
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary and report.command not in ("run", "doctor"):
         from ireeharness.reports import github
 
         with Path(summary).open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.write(github.render(report))
+
+
+def _status_of(report: Report) -> int:
     if report.interrupted:
         return status.INTERRUPTED
     if report.command == "explain" and not report.findings:
@@ -132,10 +165,10 @@ def progress_shown() -> Iterator[None]:
 
     @contextmanager
     def display(text: str) -> Iterator[progress.Update]:
-        task = bar.add_task(text)
+        task = bar.add_task(one_line(text))
         bar.start()
         try:
-            yield lambda new: bar.update(task, description=new)
+            yield lambda new: bar.update(task, description=one_line(new))
         finally:
             bar.remove_task(task)
             if not bar.tasks:

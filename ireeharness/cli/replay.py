@@ -8,6 +8,7 @@ import click
 from ireeharness.cli.options import COUNT, DURATION, SIZE, report_options, take_report_files
 from ireeharness.cli.output import finish, progress_shown
 from ireeharness.cli.request import parse_launcher, parse_release
+from ireeharness.locations import with_home
 from ireeharness.results import Limits
 
 
@@ -66,7 +67,7 @@ def _changes(values: dict[str, Any]) -> dict[str, object]:
     if values["iree"]:
         changes |= {"iree": parse_release(values["iree"]), "iree_runtime": None}
     if values["runtime"]:
-        changes |= {"runtime": str(Path(values["runtime"]).expanduser()), "engine": None}
+        changes |= {"runtime": str(with_home(values["runtime"])), "engine": None}
     if values["launcher"]:
         changes["launcher"] = parse_launcher(values["launcher"])
     return changes

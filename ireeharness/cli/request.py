@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ireeharness.cli.output import ReportFiles
 from ireeharness.errors import UsageError
+from ireeharness.host import claims
+from ireeharness.host.stamps import Stamps
+from ireeharness.locations import with_home
 from ireeharness.results import SANITIZERS, Lane, Limits, Sanitizer
 from ireeharness.results.report import Origin
 
@@ -39,7 +42,13 @@ class Request:
         """`changes` are fields of `WorkloadOptions`."""
         from ireeharness.frontends import load
 
-        return load.load(self.source, replace(self.options, **changes))
+        workload = load.load(self.source, replace(self.options, **changes))
+        flags = (*self.base.compile_flags, *self.base.run_flags)
+        words = (*flags, *workload.compile_flags, *workload.run_flags, *(workload.arguments or ()))
+        named = [Path(word.rpartition("=")[2]) for word in (*words, *self.base.launcher)]
+        for path in (*workload.files, *named, *map(Path, self.runtimes.values())):
+            claims.read(path)
+        return replace(workload, stamps=Stamps.of(workload.files))
 
     @property
     def lane(self) -> Lane:
@@ -122,7 +131,7 @@ def _text(text: str | None, file: Path | None) -> str | None:
         raise UsageError("--text and --text-file are both given", "Leave one out.")
     if files.existing(file, "text file").stat().st_size > _MAX_TEXT_BYTES:
         raise UsageError(f"{file} is over the limit of 16 MiB", "Give a shorter text.")
-    return "\n".join(files.read_text(file.expanduser()).splitlines()).rstrip("\n")
+    return "\n".join(files.read_text(with_home(file)).splitlines()).rstrip("\n")
 
 
 def _params(texts: tuple[str, ...]) -> dict[str, str]:

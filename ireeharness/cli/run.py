@@ -6,6 +6,7 @@ from ireeharness.cli.options import hold_option, workload_command
 from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.locations import with_home
 from ireeharness.results import Report
 from ireeharness.results.lane import EVERY_SITE
 
@@ -29,7 +30,7 @@ def command(
     if save:
         require_writable(save, "--save")
     for spec in outputs:
-        require_writable(Path(spec[1:]).expanduser(), "--output")
+        require_writable(with_home(spec[1:]), "--output")
     if holds == EVERY_SITE:
         raise UsageError("--hold all takes many trials", "Use `ireeharness stress --hold all`.")
     lane = request.lane.replace(holds=holds)

@@ -8,6 +8,7 @@ from ireeharness.cli.options import COUNT, DURATION, hold_option, typed_without,
 from ireeharness.cli.output import require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
+from ireeharness.locations import with_home
 from ireeharness.results import Report
 
 # A retry keeps the rest of the command line.
@@ -64,7 +65,7 @@ def command(
     if trial is not None and given:
         raise UsageError(f"--{next(iter(given))} does not apply to one --trial", "Leave it out.")
     if "journal" in given:
-        given["journal"] = given["journal"].expanduser()
+        given["journal"] = with_home(given["journal"])
         require_writable(given["journal"], "--journal")
     lane = request.lane.replace(holds=holds)
     workload, limits = request.workload(brief=True), request.limits

@@ -11,6 +11,7 @@ from ireeharness.engines.kinds import TOOL
 from ireeharness.engines.select import resolve
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import UsageError
+from ireeharness.host import claims
 from ireeharness.results import Lane, Limits
 from ireeharness.workload import Workload
 from ireeharness.workload.binding import bind, placeholder
@@ -59,6 +60,7 @@ def export(
             taken = folder / name in placed.values()
             placed[file] = folder / (f"{len(placed)}-{name}" if taken else name)
             if not (placed[file].exists() and filecmp.cmp(file, placed[file])):
+                claims.require_unread(placed[file])
                 shutil.copyfile(file, placed[file])
         return placed[file]
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
+from ireeharness.errors import MachineTrouble
+from ireeharness.host import trouble
 from ireeharness.results import (
     CPU_DRIVERS,
     SANITIZERS,
@@ -46,9 +48,13 @@ def matrix(
     interrupted = any(run.interrupted for run in runs)
     try:
         if not interrupted:
-            _compare(runs)
+            with trouble.recognized():
+                _compare(runs)
     except KeyboardInterrupt:
         interrupted = True
+    except MachineTrouble as error:
+        runs[0].result.notes.append(f"The lanes were not compared. {error}")
+        runs[0].result.machine_trouble = True
     order = list(dict.fromkeys(drivers))
     results = sorted((run.result for run in runs), key=lambda result: order.index(result.driver))
     return Report(command="matrix", workload=workload.name, lanes=results, interrupted=interrupted)

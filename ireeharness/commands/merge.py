@@ -15,6 +15,7 @@ from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.seeds import Overlap
 from ireeharness.trials.summary import blank_result
 from ireeharness.trials.tally import Tally
+from ireeharness.units import count
 from ireeharness.workload import files
 
 _NAMED_SHARDS = 8
@@ -53,11 +54,19 @@ def merge(paths: Sequence[Path]) -> Report:
     seconds = max(part.seconds for _, part in parts)  # they ran side by side
     report = report_of("merge", campaign.replace(shard=(1, 1)), run, seconds)
     report.notes += _lacking(parts)
+    assert isinstance(report.stress, Summary)
+    report.stress.unfinished = any(part.unfinished for _, part in parts)
     return report
 
 
 def _lacking(parts: list[tuple[Path, Progress]]) -> list[str]:
     notes = [f"{path} holds no trial." for path, part in parts if not part.tally.trials]
+    notes += [
+        f"{path} was interrupted or cut short after {count(part.tally.trials, 'trial')}, and only "
+        "those are counted. Finish it with `stress --resume`."
+        for path, part in parts
+        if part.unfinished and part.tally.trials
+    ]
     present = {part.campaign.shard for _, part in parts}
     for shards in sorted({shards for _, shards in present}):
         absent = shards - sum(n == shards for _, n in present)
@@ -90,4 +99,5 @@ def _read(path: Path) -> Progress:
             "See that shard's own report.",
         )
     example = report.lanes[0] if tally.trials else None
-    return Progress(summary.campaign, tally.replace(example=example), summary.seconds)
+    unfinished = summary.unfinished or report.interrupted
+    return Progress(summary.campaign, tally.replace(example=example), summary.seconds, unfinished)

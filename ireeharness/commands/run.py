@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ireeharness.engines.base import Trial
-from ireeharness.errors import UsageError
+from ireeharness.errors import MachineTrouble, UsageError
+from ireeharness.host import trouble
 from ireeharness.results import Lane, Limits, Report
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.names import name_frames
@@ -52,12 +53,20 @@ def run(
         interrupted=ran.interrupted,
     )
     try:
-        name_frames(ran, limits)
+        if not ran.interrupted:
+            name_frames(ran, limits)
     except KeyboardInterrupt:
         report.interrupted = True
     if say and workload.is_executable and ran.trial and ran.trial.output:
         say(ran.trial.output.rstrip("\n"))
-    report.notes += _write_results(workload, ran, save, outputs)
+    try:
+        with trouble.recognized():
+            report.notes += _write_results(workload, ran, save, outputs)
+    except MachineTrouble as error:
+        report.notes.append(f"The results were not saved. {error}")
+        ran.result.machine_trouble = True
+    except KeyboardInterrupt:
+        report.interrupted = True
     return report
 
 

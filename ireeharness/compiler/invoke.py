@@ -6,7 +6,7 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -14,8 +14,10 @@ from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.tools import Compiler
 from ireeharness.diagnostics import dump, ending
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import cache, sentinel
+from ireeharness.host import cache, sentinel, trouble
+from ireeharness.host import scratch as scratch_folders
 from ireeharness.host.child import Child, Ended, run, supervise
+from ireeharness.host.stamps import Stamps
 from ireeharness.host.watchdog import Watchdog
 from ireeharness.results import Fault, Finding, Limits
 from ireeharness.results.finding import COMPILE
@@ -27,6 +29,7 @@ _BYTES_PER_SECOND = 2000
 # --timeout is usually meant for the calls, so it never makes a hang of an ordinary compile.
 _LEAST_TIMEOUT = 10.0
 
+_WHO = "iree-compile"
 _DIAGNOSTIC_LENGTH = 400
 _UNKNOWN_FLAG = re.compile(r"Unknown command line argument '[^']*'|for the --?\S+ option: .*")
 
@@ -43,6 +46,7 @@ def invoke(
     limits: Limits,
 ) -> None:
     """Raises `Fault`, `Declined`, or `UsageError` for a bad flag or an unreadable program."""
+    unedited = Stamps.of([program])
     sized = program.stat().st_size / _BYTES_PER_SECOND
     given = limits.timeout if limits.times_compiler else None
     timeout = given and max(given, _LEAST_TIMEOUT + sized)
@@ -59,25 +63,29 @@ def invoke(
             if stopped in ending.HANGS:
                 sentinel.request_dump(child, stacks)
             ended = child.finish(stopped)
+        unedited.require_unchanged()
         if ended.returncode == 0:
+            trouble.require_room(scratch)  # it says nothing of a dump that it could not write
             return
         if stopped in ending.UNFINISHED:
             raise CannotTest(f"The compiler did not finish. {ending.UNFINISHED[stopped]}")
+        dumped = dump.read(stacks)
+        if stopped != "memory":
+            requested = dump.largest_request(stacks)
+            ending.require_own_fault(child, _WHO, ended.output, scratch, ended, dumped, requested)
         if stopped or ended.returncode < 0 or "Stack dump:" in ended.output:
-            raise Fault(_fault(ended, dump.read(stacks), watchdog))
+            raise Fault(_fault(ended, dumped, watchdog))
     raise _refusal(compiler, program, ended.output)
 
 
-@contextmanager
-def shell_safe_scratch() -> Iterator[Path]:
+def shell_safe_scratch() -> AbstractContextManager[Path]:
     """A folder for TMPDIR. The compiler gives its temporary files' names to a shell, unquoted."""
     if _is_one_word(cache.root()):
-        with cache.scratch() as folder:
-            yield folder
-    else:
-        parent = None if _is_one_word(Path(tempfile.gettempdir())) else "/tmp"
-        with tempfile.TemporaryDirectory(prefix="ireeharness-", dir=parent) as name:
-            yield Path(name)
+        return cache.scratch()
+    usual = Path(tempfile.gettempdir())
+    parent = usual if _is_one_word(usual) else Path("/tmp")
+    scratch_folders.sweep(parent, "ireeharness-")
+    return scratch_folders.folder(parent, "ireeharness-")
 
 
 def _quoted_linker(compiler: Compiler) -> dict[str, str]:
@@ -101,13 +109,12 @@ def _source(program: Path) -> Iterator[IO[bytes]]:
 
 
 def _fault(ended: Ended, stacks: dump.Dump | None, watchdog: Watchdog) -> Finding:
-    who = "iree-compile"
     if ended.stopped == "memory":
-        finding = ending.too_large(who, ended.peak_memory, ended.memory_limit, "compiler")
+        finding = ending.too_large(_WHO, ended.peak_memory, ended.memory_limit, "compiler")
     elif ended.stopped:
-        finding = ending.hang(ended, stacks, who, watchdog)
+        finding = ending.hang(ended, stacks, _WHO, watchdog)
     else:
-        finding = ending.crash(ended, stacks, who)
+        finding = ending.crash(ended, stacks, _WHO)
         if last_words := re.search(
             r"LLVM ERROR: .*|Assertion .* failed|UNREACHABLE.*", ended.output
         ):

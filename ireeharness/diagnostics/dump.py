@@ -45,6 +45,8 @@ class Dump:
     """If the faulting thread ran out of stack: the bytes that it needed, and those that it had."""
     in_loaded_code: tuple[str, ...]
     """The threads that were in code that belongs to no file, as IREE's embedded kernels do."""
+    mapped: tuple[int, int] = (0, 0)
+    """The bytes of its address space, and those of them that were writable."""
 
 
 def read(path: Path) -> Dump | None:
@@ -84,6 +86,10 @@ def parse(text: str) -> Dump | None:
         tuple(_stack(thread, mappings) for thread in threads),
         _overflow(faulting.stack_pointer, address, mappings) if faulting and bad_access else None,
         tuple(thread.name for thread in threads if _in_loaded_code(thread, mappings)),
+        (
+            sum(m.end - m.start for m in mappings),
+            sum(m.end - m.start for m in mappings if "w" in m.access),
+        ),
     )
 
 

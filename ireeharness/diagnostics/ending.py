@@ -1,8 +1,12 @@
 """Turns the way that a child ended into a finding."""
 
+import signal
+from pathlib import Path
+
 from ireeharness.diagnostics.dump import Dump
 from ireeharness.diagnostics.frames import dispatch_of, identity, significant, site_of
-from ireeharness.host.child import Ended, describe_exit
+from ireeharness.host import trouble
+from ireeharness.host.child import Child, Ended, describe_exit
 from ireeharness.host.watchdog import Watchdog
 from ireeharness.results import Details, Finding, Kind, Site
 from ireeharness.results.signature import signature
@@ -16,6 +20,37 @@ UNFINISHED = {
     "budget": "The time budget ended before it did.",
 }
 """The stops that are no fault, with the reason for the skip."""
+
+_NEARLY_ALL = 0.8
+
+
+def require_own_fault(
+    child: Child,
+    who: str,
+    output: str,
+    folder: Path,
+    ended: Ended | None = None,
+    dump: Dump | None = None,
+    requested: int = 0,
+) -> None:
+    """Raises `MachineTrouble` if the machine explains why the child failed.
+
+    It may still be running. `requested` is the size of the largest allocation that it tried.
+    """
+    number = max(0, -ended.returncode) if ended and not ended.stopped else 0
+    if number == signal.SIGKILL and child.peak_memory > child.memory_limit * _NEARLY_ALL:
+        number = 0  # a runaway, which the system stopped before we could
+    mapped, writable = dump.mapped if dump else (0, 0)
+    failure = trouble.Failure(
+        who,
+        output,
+        number,
+        child.cpu_seconds,
+        max(child.peak_address_space, mapped) + requested,
+        max(child.peak_data, writable) + requested,
+        dump.overflow[1] if dump and dump.overflow else 0,
+    )
+    trouble.require_none(failure, folder)
 
 
 def crash(ended: Ended, dump: Dump | None, who: str, dispatch: str | None = None) -> Finding:
@@ -37,7 +72,7 @@ def crash(ended: Ended, dump: Dump | None, who: str, dispatch: str | None = None
     elif dump and dump.address is not None:
         message += f" at address {dump.address:#x}"
     elif name == "SIGKILL":
-        message += ", which came from outside (perhaps from the system's out-of-memory killer)"
+        message += ", perhaps from the system's out-of-memory killer"
     if faulting:
         message += f", on thread {faulting.title}"
     place = dispatch or ("a kernel" if site == "kernel" else identity(frames))

@@ -14,7 +14,8 @@ from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.holds.table import Table
 from ireeharness.engines.probe import reports
 from ireeharness.engines.probe.attach import Attachment
-from ireeharness.host import cache, sentinel
+from ireeharness.errors import HarnessError
+from ireeharness.host import cache, sentinel, trouble
 from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
 from ireeharness.results import Finding, Span
 from ireeharness.results.report import HoldSpan
@@ -38,6 +39,8 @@ class Monitor:
         self._logs: dict[str, str] = {}
         self._holds = Table(self.folder / "holds") if runner.for_holds else None
         self._held_earlier = 0.0
+        self._ended: Ended | None = None
+        self._dump: dump.Dump | None = None
 
     def ask(self, perturbation: Perturbation) -> None:
         """Before each trial."""
@@ -53,6 +56,7 @@ class Monitor:
         pass_fds: Sequence[int] = (),
     ) -> None:
         setting = self._setting
+        trouble.require_room(self.folder)  # or a sanitizer's report could be lost
         compiled = setting.compiled.folder if setting.compiled else self.folder
         self._probe = setting.probe and Attachment(
             setting.probe, setting.lane, compiled, self.folder
@@ -117,7 +121,10 @@ class Monitor:
 
     def add(self, trial: Trial, findings: Sequence[Finding], output: str) -> None:
         """Adds findings to the trial, with their source lines, the log and the timeline."""
-        for finding in map(self._with_size, findings):
+        findings = list(map(self._with_size, findings))
+        if not all(map(_is_beyond_the_machine, findings)):
+            self.require_own_fault(output)
+        for finding in findings:
             if output.strip() and finding.signature not in self._logs:
                 self._logs[finding.signature] = str(cache.store("log", "run.log", output.encode()))
             source = finding.source
@@ -128,6 +135,14 @@ class Monitor:
         trial.take_timeline = lambda: self._add_timeline(trial)
         if findings:
             trial.take_timeline()
+
+    def require_own_fault(self, output: str) -> None:
+        """Raises `MachineTrouble` if that is why the child failed."""
+        self._setting.stamps.require_unchanged()
+        who, requested = self._runner.who, dump.largest_request(self._stacks)
+        ending.require_own_fault(
+            self.child, who, output, self.folder, self._ended, self._dump, requested
+        )
 
     def _with_size(self, finding: Finding) -> Finding:
         """An allocation that failed says how large it was only to the sentinel."""
@@ -157,12 +172,13 @@ class Monitor:
             self._read_holds(trial)  # first, as the dump wakes threads, which are then held again
             sentinel.request_dump(self.child, self._stacks)
         ended, who = self.child.finish(stopped), self._runner.who
-        self.collect(trial, ended.output)
-        trial.output = ended.output
         # In the simulator they come from its crash report.
         stacks = (
             self.child.dump if isinstance(self.child, spawned.Spawned) else dump.read(self._stacks)
         )
+        self._ended, self._dump = ended, stacks
+        self.collect(trial, ended.output)
+        trial.output = ended.output
         running = self._probe.running() if self._probe else None
         if stopped in ending.UNFINISHED:
             trial.skipped = ending.UNFINISHED[stopped]
@@ -181,9 +197,18 @@ class Monitor:
     def add_exit(self, trial: Trial, ended: Ended, place: errors.Place) -> None:
         """For a child that gave up by itself: with IREE's status, or else without a word."""
         if errors.has_status(ended.output):
-            self.add(trial, [errors.to_finding(ended.output, place, self._setting)], ended.output)
+            self.add_status(trial, ended.output, place, ended.output)
         else:
             self.add(trial, [ending.crash(ended, None, self._runner.who)], ended.output)
+
+    def add_status(self, trial: Trial, status: str, place: errors.Place, output: str) -> None:
+        """Raises if it is not IREE's fault."""
+        try:
+            finding = errors.to_finding(status, place, self._setting)
+        except HarnessError:
+            self.require_own_fault(output)
+            raise
+        self.add(trial, [finding], output)
 
     def _add_crash(
         self, trial: Trial, ended: Ended, stacks: dump.Dump | None, running: list[Span] | None
@@ -204,6 +229,12 @@ class Monitor:
         # A sanitizer reports the same signal after us, with less to say.
         trial.findings = [f for f in trial.findings if f.kind not in ("crash", "stack-overflow")]
         self.add(trial, [_with_recorder(finding, running, own)], ended.output)
+
+
+def _is_beyond_the_machine(finding: Finding) -> bool:
+    """Whether it is of more memory than the child may have, which no ulimit or disk explains."""
+    needed, limit = finding.details.get("needed", 0), finding.details.get("limit", 0)
+    return finding.kind == "memory-limit" and needed > limit
 
 
 def _with_recorder(finding: Finding, running: list[Span] | None, there: list[Span]) -> Finding:

@@ -164,12 +164,12 @@ class WorkerRunner(Runner):
         monitor.child.note_high_water()
         monitor.collect(trial, output)
         if ended.status:
-            finding = errors.to_finding(ended.status, self._place, self.setting)
-            monitor.add(trial, [finding], f"{output}{ended.status}\n")
+            monitor.add_status(trial, ended.status, self._place, f"{output}{ended.status}\n")
 
     def _died(self, monitor: Monitor, trial: Trial, stopped: Stop | None) -> None:
         place, ended = self._place, monitor.finish(trial, stopped)
         if place == START_UP and not trial.skipped and stopped != "memory":
+            monitor.require_own_fault(ended.output)
             raise CannotTest(f"The worker did not start:\n{ended.output.strip()[-2000:]}")
         if not (trial.findings or trial.skipped or (place == TEARDOWN and not ended.returncode)):
             monitor.add_exit(trial, ended, place)

@@ -18,6 +18,7 @@ from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import releases
 from ireeharness.host.machine import usable_memory
+from ireeharness.host.stamps import Stamps
 from ireeharness.results import Fault, Lane, Limits
 from ireeharness.results.finding import BEFORE_RUNNING
 from ireeharness.toolchain import binaries, detect
@@ -78,6 +79,7 @@ def prepare(
     """Compiles the workload and checks its calls. Raises `Fault` for a finding made on the way."""
     engine = engine or choose(workload, lane)
     lane = pinned(workload, lane, engine)
+    workload.stamps.require_unchanged()
     if not engine.runs_modules:
         return _prepare_program(workload, lane, limits)
     devices.require(lane)
@@ -93,7 +95,13 @@ def prepare(
             "Use a CPU driver, or return the results and give --expected-output.",
         )
     notes = (*workload.notes, *compiled.notes, *left_out(workload, compiled.contents, calls))
-    return Setting(workload, lane, engine, limits, compiled, calls, compiled.probe, notes)
+    # A source that has been compiled may be edited: trials read only its module.
+    data = [path for path in workload.files if path not in workload.programs]
+    stamps = Stamps.of([*compiled.modules, *data])
+    workload.stamps.require_unchanged()
+    return Setting(
+        workload, lane, engine, limits, compiled, calls, compiled.probe, notes, stamps=stamps
+    )
 
 
 def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
@@ -102,7 +110,8 @@ def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
             detect.require(lane.sanitizer, {"program": workload.program})
         lane = lane.replace(sanitizer=detect.flavour_of(workload.program))
     probe = None if lane.launcher else plan(workload, lane)
-    return Setting(workload, lane, kinds.PROGRAM, limits, None, (), probe)
+    stamps = Stamps.of([workload.program])
+    return Setting(workload, lane, kinds.PROGRAM, limits, None, (), probe, stamps=stamps)
 
 
 def _known_needs(compiled: Compiled, calls: tuple[BoundCall, ...]) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from ireeharness.compiler.compile import Compiled, Statistics
 from ireeharness.compiler.probe_plan import ProbePlan
 from ireeharness.engines.kinds import Engine
 from ireeharness.host import releases
+from ireeharness.host.stamps import Stamps
 from ireeharness.host.watchdog import Pace, Watchdog
 from ireeharness.results import Lane, Limits
 from ireeharness.workload import Workload
@@ -49,6 +50,8 @@ class Setting:
     notes: tuple[str, ...] = ()
     pace: Pace = field(default_factory=Pace)
     """What its trials have shown so far, on any runner."""
+    stamps: Stamps = field(default_factory=Stamps)
+    """Of the files that its trials read."""
 
     @property
     def modules(self) -> tuple[Path, ...]:

@@ -1,12 +1,12 @@
 """A `.toml` file, which lists its own calls."""
 
 from dataclasses import replace
-from pathlib import Path
 
+from ireeharness.locations import with_home
 from ireeharness.reference.xla import XlaReference
 from ireeharness.workload import Workload, toml_file
 from ireeharness.workload.options import WorkloadOptions
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:
-    return replace(toml_file.load(Path(source).expanduser(), options), reference=XlaReference())
+    return replace(toml_file.load(with_home(source), options), reference=XlaReference())

@@ -2,16 +2,19 @@
 
 An entry is built in a staging folder under its own lock, and renamed into place when complete, so
 a folder at `root/kind/key` is always whole. The locks are the kernel's, and die with their owner.
+An entry that has been damaged since is built again.
 """
 
+import functools
 import hashlib
+import json
 import os
 import pickle
 import shutil
-import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
@@ -20,21 +23,28 @@ import filelock
 import msgspec
 import platformdirs
 
-from ireeharness.errors import CannotTest
+from ireeharness.errors import MachineTrouble
+from ireeharness.host import scratch as scratch_folders
 from ireeharness.host import stopping
+from ireeharness.locations import with_home
 from ireeharness.progress import activity
 
 Answer = TypeVar("Answer")
 
 _LAYOUT = "v1"
 _MANIFEST = ".entry.json"
-_STAGING = ".staging"
+_STAGING = scratch_folders.SUFFIX
+_RUNS = "runs"
+
+# A larger file is checked by reading it only if it has been touched since it was built.
+_ALWAYS_READ = 16 << 20
 
 
 class _Manifest(msgspec.Struct):
     label: str
     sizes: dict[str, int]
-    """Of the files at the entry's top level, to notice one that was deleted or cut short."""
+    checksums: dict[str, tuple[int, int]] = {}
+    """Each file's CRC-32, and its ctime when that was taken. Earlier releases wrote none."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +58,16 @@ class Entry:
 
 def root() -> Path:
     base = os.environ.get("IREEHARNESS_CACHE") or platformdirs.user_cache_dir("ireeharness")
-    return Path(base).expanduser().absolute() / _LAYOUT
+    return with_home(base).absolute() / _LAYOUT
 
 
 def key(*parts: object) -> str:
     """A name for JSON-like parts. A `Path` stands for its file's contents."""
-    return hashlib.sha256(msgspec.json.encode(parts, enc_hook=_contents)).hexdigest()[:32]
+    try:
+        encoded = msgspec.json.encode(parts, enc_hook=_contents)
+    except UnicodeEncodeError:  # a file name that is not UTF-8
+        encoded = json.dumps(msgspec.to_builtins(parts, enc_hook=_contents)).encode()
+    return hashlib.sha256(encoded).hexdigest()[:32]
 
 
 def digest(path: Path) -> str:
@@ -70,15 +84,12 @@ def _contents(part: object) -> str:
 def lookup(kind: str, name: str) -> Path | None:
     """The entry's folder, if it is there and whole."""
     path = root() / kind / name
-    try:
-        manifest = _manifest(path)
-        if any((path / file).stat().st_size != size for file, size in manifest.sizes.items()):
-            return None
-    except (OSError, msgspec.DecodeError):
-        return None
     with suppress(OSError):
-        (path / _MANIFEST).touch()
-    return path
+        os.utime(path / _MANIFEST)  # first, so that `prune` cannot take it once it is found
+    try:
+        return path if _is_whole(path, _manifest(path)) else None
+    except (OSError, ValueError, msgspec.ValidationError):
+        return None
 
 
 def fetch(kind: str, name: str, label: str, build: Callable[[Path], None]) -> Path:
@@ -89,7 +100,7 @@ def fetch(kind: str, name: str, label: str, build: Callable[[Path], None]) -> Pa
     if path := lookup(kind, name):
         return path
     path = _kind_folder(kind) / name
-    with activity(label), _when_free(_lock(path)):
+    with activity(label), _when_free(scratch_folders.lock(path)):
         if lookup(kind, name):
             return path
         staging = path.with_name(name + _STAGING)
@@ -97,8 +108,8 @@ def fetch(kind: str, name: str, label: str, build: Callable[[Path], None]) -> Pa
         staging.mkdir()
         try:
             build(staging)
-            sizes = {f.name: f.stat().st_size for f in staging.iterdir() if f.is_file()}
-            (staging / _MANIFEST).write_bytes(msgspec.json.encode(_Manifest(label, sizes)))
+            manifest = msgspec.structs.asdict(_describe(staging, label))
+            (staging / _MANIFEST).write_text(json.dumps(manifest))
             shutil.rmtree(path, ignore_errors=True)
             staging.rename(path)
         finally:
@@ -125,23 +136,35 @@ def remember(kind: str, name: str, label: str, compute: Callable[[], Answer]) ->
     return cast(Answer, pickle.loads((fetch(kind, name, label, write) / "answer").read_bytes()))
 
 
+def scratch() -> AbstractContextManager[Path]:
+    """A private folder on the cache's disk. If its owner is killed, `sweep` removes it."""
+    return scratch_folders.folder(_kind_folder("scratch"))
+
+
 @contextmanager
-def scratch() -> Iterator[Path]:
-    """A private folder on the cache's disk. If its owner is killed, `prune` removes it."""
-    path = Path(tempfile.mkdtemp(suffix=_STAGING, dir=_kind_folder("scratch")))
-    with _lock(path):
-        try:
-            yield path
-        finally:
-            shutil.rmtree(path, ignore_errors=True)
-            _lock_file(path).unlink(missing_ok=True)
+def in_use() -> Iterator[None]:
+    """Until this ends, `prune` spares every entry that is used from now on."""
+    with ExitStack() as stack:
+        with suppress(OSError, MachineTrouble):  # a cache that we cannot write to can still be read
+            stack.enter_context(scratch_folders.folder(_kind_folder(_RUNS)))
+        yield
+
+
+def sweep() -> None:
+    """Removes what killed runs have left behind."""
+    for kind in ("scratch", _RUNS):
+        scratch_folders.sweep(root() / kind)
+    for staging in root().glob(f"*/*{_STAGING}"):
+        # An entry's lock file stays, since another run may be waiting at it.
+        with suppress(OSError), scratch_folders.lock(staging).acquire(blocking=False):
+            shutil.rmtree(staging, ignore_errors=True)
 
 
 def entries() -> list[Entry]:
     found = []
     for file in root().glob(f"*/*/{_MANIFEST}"):
         path = file.parent
-        with suppress(OSError, msgspec.DecodeError):  # pruned or replaced meanwhile
+        with suppress(OSError, ValueError, msgspec.ValidationError):  # pruned meanwhile
             if path.suffix != _STAGING:
                 label, used = _manifest(path).label, file.stat().st_mtime
                 found.append(Entry(path.parent.name, path, label, _size(path), used))
@@ -150,8 +173,7 @@ def entries() -> list[Entry]:
 
 def prune(older_than: float | None = None, max_size: int | None = None) -> list[Entry]:
     """Removes the leftovers of killed runs, then entries by age, then the least recently used."""
-    for staging in root().glob(f"*/*{_STAGING}"):
-        _remove_if_idle(staging)
+    sweep()
     removed, kept = [], 0
     for entry in entries():
         stale = older_than is not None and time.time() - entry.last_used >= older_than
@@ -165,12 +187,28 @@ def prune(older_than: float | None = None, max_size: int | None = None) -> list[
 
 def _remove_if_idle(path: Path) -> bool:
     try:
-        with _lock(path).acquire(blocking=False):
-            (path / _MANIFEST).unlink(missing_ok=True)
+        with scratch_folders.lock(path).acquire(blocking=False):
+            if _is_in_use(path / _MANIFEST):
+                return False
+            # Without its manifest nobody finds it, but somebody may just have done so.
+            withdrawn = (path / _MANIFEST).rename(path / f"{_MANIFEST}.old")
+            if _is_in_use(withdrawn):
+                withdrawn.rename(path / _MANIFEST)
+                return False
             shutil.rmtree(path, ignore_errors=True)
-    except filelock.Timeout:
+    except (filelock.Timeout, FileNotFoundError):
         return False
     return True
+
+
+def _is_in_use(manifest: Path) -> bool:
+    """Whether it has been used since a run began that is still going."""
+    used = manifest.stat().st_mtime_ns
+    for run in scratch_folders.sweep(root() / _RUNS):
+        with suppress(FileNotFoundError):
+            if run.stat().st_mtime_ns <= used:
+                return True
+    return False
 
 
 def _kind_folder(kind: str) -> Path:
@@ -178,19 +216,11 @@ def _kind_folder(kind: str) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise CannotTest(
+        raise MachineTrouble(
             f"Cannot write to the cache at {root()}: {error.strerror}",
             "Set IREEHARNESS_CACHE to a folder that you can write to.",
         ) from error
     return folder
-
-
-def _lock_file(path: Path) -> Path:
-    return path.with_name(path.name.removesuffix(_STAGING) + ".lock")
-
-
-def _lock(path: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(_lock_file(path), thread_local=False)
 
 
 @contextmanager
@@ -208,7 +238,44 @@ def _when_free(lock: filelock.BaseFileLock) -> Iterator[None]:
 
 
 def _manifest(path: Path) -> _Manifest:
-    return msgspec.json.decode((path / _MANIFEST).read_bytes(), type=_Manifest)
+    # Only the standard library reads and writes names that are not UTF-8.
+    return msgspec.convert(json.loads((path / _MANIFEST).read_bytes()), _Manifest)
+
+
+def _describe(folder: Path, label: str) -> _Manifest:
+    manifest = _Manifest(label, {})
+    for file in folder.rglob("*"):
+        if file.is_file() and not file.is_symlink():
+            name, status = str(file.relative_to(folder)), file.stat()
+            manifest.sizes[name] = status.st_size
+            manifest.checksums[name] = _checksum(file), status.st_ctime_ns
+    return manifest
+
+
+def _is_whole(folder: Path, manifest: _Manifest) -> bool:
+    for name, size in manifest.sizes.items():
+        status = (folder / name).stat()
+        if status.st_size != size:
+            return False
+        if name in manifest.checksums:
+            checksum, written = manifest.checksums[name]
+            trusted = size > _ALWAYS_READ and status.st_ctime_ns == written
+            if not trusted and _checksum_as_of(folder / name, status.st_ctime_ns) != checksum:
+                return False
+    return True
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _checksum_as_of(path: Path, _changed_ns: int) -> int:
+    return _checksum(path)
 
 
 def _size(path: Path) -> int:

@@ -1,5 +1,6 @@
 """A child process in a group of its own, which dies with the harness."""
 
+import errno
 import os
 import re
 import signal
@@ -71,6 +72,9 @@ class Child:
     ) -> None:
         self.memory_limit = memory_limit or usable_memory()
         self.peak_memory = 0
+        self.peak_address_space = self.peak_data = 0
+        """Of any one of its processes, as a ulimit counts them."""
+        self.cpu_seconds = 0.0
         self.started = self._family_at = time.monotonic()
         self._read = self._reserved = 0
         self._log = tempfile.TemporaryFile(mode="a+b")  # noqa: SIM115 - closed by close()
@@ -95,6 +99,8 @@ class Child:
         except OSError as error:
             self._end_group()
             self._log.close()
+            if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
+                raise  # no fault of the program's
             raise CannotTest(
                 f"Cannot start {argv[0]}: {error.strerror}",
                 "Check that it is installed, executable and built for this machine.",
@@ -145,10 +151,13 @@ class Child:
             with suppress(psutil.Error):
                 info = process.memory_info()
                 memory += info.rss
+                self.peak_address_space = max(self.peak_address_space, info.vms)
+                self.peak_data = max(self.peak_data, getattr(info, "data", 0))
                 if memory > self.memory_limit:
                     self._reserved = max(self._reserved, getattr(info, "data", 0))
                 cpu += sum(process.cpu_times()[:4])
         self.peak_memory = max(self.peak_memory, memory)
+        self.cpu_seconds = max(self.cpu_seconds, cpu)
         return memory, cpu
 
     def _find_family(self) -> None:

@@ -87,6 +87,8 @@ class LaneResult(Copyable, msgspec.Struct, kw_only=True):
     """The last ones of the trial that `timeline` is from."""
     lane: Lane | None = None
     """The full settings, to run this lane again."""
+    machine_trouble: bool = False
+    """Whether a full disk, a ulimit, a kill or a changed file cut its trials short."""
 
 
 class Evidence(msgspec.Struct, frozen=True, kw_only=True):
@@ -317,7 +319,8 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
             return "pass"
         if self.verdict and self.verdict.layer != "none":
             return "fail"
-        if self.verdict and not self.interrupted:
+        cut_short = self.interrupted or any(lane.machine_trouble for lane in self.lanes)
+        if self.verdict and not cut_short:
             return "pass"
         samples = [sample for s in (self.bisect, self.sweep) if s for sample in s.samples]
         statuses = {part.status for part in self.lanes} | {part.status for part in samples}
@@ -325,4 +328,4 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
             return "fail"
         if self.sweep and self.sweep.first_bad is not None:
             return "fail"
-        return "pass" if "pass" in statuses and not self.interrupted else "skip"
+        return "pass" if "pass" in statuses and not cut_short else "skip"

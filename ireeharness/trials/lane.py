@@ -10,7 +10,8 @@ from typing import Self
 from ireeharness.engines.base import OnCall, Trial
 from ireeharness.engines.select import choose, open_lane, pinned
 from ireeharness.engines.setting import Setting
-from ireeharness.errors import CannotTest
+from ireeharness.errors import CannotTest, MachineTrouble
+from ireeharness.host import cache, trouble
 from ireeharness.host.child import Stop
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Lane, LaneResult, Limits
@@ -53,7 +54,8 @@ class LaneRun:
         """Records whatever ends the trials early, and then sums the tally up. Bad input raises."""
         began = time.monotonic()
         try:
-            yield
+            with cache.in_use(), trouble.recognized():
+                yield
         except Fault as fault:
             fail(self.result, fault.finding)
         except CannotTest as error:
@@ -65,16 +67,18 @@ class LaneRun:
 
     def count(self) -> None:
         tally, reason = self.tally, self.result.reason or self.tally.skipped
+        troubled = tally.machine_trouble or isinstance(self.refusal, MachineTrouble)
         if not tally.trials:
-            self.result.reason = reason
+            self.result.reason, self.result.machine_trouble = reason, troubled
             return
         example = tally.example or self.result
         early = [f"The trials ended early. {reason}"] if reason and not self.interrupted else []
         if example.lane and example.lane.holds and not (tally.failures or tally.sites[0]):
             early += [_NOTHING_HELD] if tally.modes.keys() <= {"holds"} else []
         self.result = example.replace(
-            status="fail" if tally.failures else "pass",
-            reason=None,
+            status="fail" if tally.failures else "skip" if troubled else "pass",
+            reason=reason if troubled and not tally.failures else None,
+            machine_trouble=troubled,
             trials=tally.trials,
             failures=tally.failures,
             findings=tally.findings,
@@ -90,6 +94,7 @@ class LaneRun:
     def hold_to(self, workload: Workload) -> None:
         """Judges a lane that has passed again, now that its workload has computed results."""
         if self.trial and self.setting and self.result.status == "pass":
+            self.setting.stamps.require_unchanged()
             self.setting = replace(self.setting, workload=workload)
             judgement = judge.against_computed(self.setting, self.trial)
             self.excuses = judgement.notes(self.setting.lane.label)
@@ -163,5 +168,9 @@ def run_lane(
             run.result.findings = run.tally.example.findings
         elif run.trial and not run.tally.trials:  # the calls that it finished are still of use
             run.trial.skipped = run.result.reason
-            run.result = summarize(loop.runner, run.trial).replace(seconds=run.result.seconds)
+            if run.result.machine_trouble:
+                run.trial.findings = []
+            run.result = summarize(loop.runner, run.trial).replace(
+                seconds=run.result.seconds, machine_trouble=run.result.machine_trouble
+            )
     return run

@@ -81,6 +81,7 @@ class TrialLoop:
         trial has that one, and `seeds` only number them.
         """
         while seeds:
+            self._require_same_files()
             now = time.monotonic()
             renew = self._fresh or (self._renew_at is not None and now > self._renew_at)
             routine = seeds[:-1] if closing else seeds
@@ -113,8 +114,15 @@ class TrialLoop:
             self._renew_at = began + (time.monotonic() - began) * _LIFETIME_IN_STARTS
         return self._latest
 
+    def _require_same_files(self) -> None:
+        """Large inputs and expected results are mapped from their files, and change with them."""
+        self.runner.setting.stamps.require_unchanged()
+
     def _count(self, trial: Trial, number: int) -> Tally:
-        trial.findings = merge([*trial.findings, *self._wrong_results(trial)])
+        self._require_same_files()
+        if wrong := self._wrong_results(trial):
+            self._require_same_files()  # a reference may have taken long
+        trial.findings = merge([*trial.findings, *wrong])
         if trial.skipped and not trial.findings:
             return Tally(skipped=trial.skipped)
         if not self._first or (_whole(trial, self.runner) and not _whole(self._first, self.runner)):

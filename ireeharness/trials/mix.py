@@ -7,7 +7,7 @@ from functools import partial
 
 from ireeharness.engines.select import start
 from ireeharness.engines.setting import Setting
-from ireeharness.errors import CannotTest
+from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.results import Finding, Lane
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.report import Count, Mode
@@ -105,7 +105,7 @@ class Mix:
                     if part.skipped:
                         return
             except CannotTest as error:
-                if mode == self._first:
+                if mode == self._first or isinstance(error, MachineTrouble):
                     raise
                 share.refusal = error
                 yield Tally(notes=(f"No trial had {mode}. {error}",))

@@ -9,6 +9,7 @@ from typing import Self
 
 import msgspec
 
+from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.results import Details, Finding, LaneResult
 from ireeharness.results.copyable import Copyable
 from ireeharness.results.report import Count, Mode
@@ -59,6 +60,8 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
     """One trial in full: the first that failed by itself, or else one with the usual result."""
     skipped: str | None = None
     """Why a trial was given up. It is not among `seeds`."""
+    machine_trouble: bool = False
+    """Whether that was the machine's doing."""
     modes: dict[Mode, Count] = {}
     """Where the trials were of several kinds."""
     sites: tuple[int, int] = (0, 0)
@@ -82,6 +85,7 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
             faulty_steps=self.faulty_steps + other.faulty_steps + sum(map(_steps_if_odd, settled)),
             example=self.example if failed else other.example or self.example,
             skipped=self.skipped or other.skipped,
+            machine_trouble=self.machine_trouble or other.machine_trouble,
             modes={
                 mode: self.modes.get(mode, Count()) + other.modes.get(mode, Count())
                 for mode in self.modes | other.modes
@@ -90,6 +94,32 @@ class Tally(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=T
             leads=(self.leads + other.leads)[:_MOST_LEADS],
             notes=tuple(dict.fromkeys(self.notes + other.notes)),
         )
+
+    @classmethod
+    def given_up(cls, error: CannotTest) -> Self:
+        return cls(skipped=str(error), machine_trouble=isinstance(error, MachineTrouble))
+
+    def beyond(self, known: "Tally") -> Self:
+        """Without the stacks and the example that adding it to `known` would drop anyway."""
+        told = {finding.signature: finding for finding in known.faults}
+
+        def brief(finding: Finding) -> Finding:
+            first = told.get(finding.signature)
+            if first is None or _rank(finding) < _rank(first):
+                return finding
+            return finding.replace(stacks=()) if first.stacks else finding
+
+        has_example = known.example and known.example.status == "fail"
+        return self.replace(
+            faults=tuple(map(brief, self.faults)),
+            example=None if has_example else self.example,
+            leads=self.leads[: _MOST_LEADS - len(known.leads)],
+            notes=tuple(note for note in self.notes if note not in known.notes),
+        )
+
+    def without_skip(self) -> Self:
+        """For a file: what ended this sitting says nothing of the next."""
+        return self.replace(skipped=None, machine_trouble=False)
 
     def checked(self) -> Self:
         """For one that was read from a file. Raises `ValueError` unless its counts agree."""
@@ -182,8 +212,8 @@ def _finding(variant: Variant, variants: tuple[Variant, ...]) -> Finding:
 
 def _merged(findings: list[Finding]) -> tuple[Finding, ...]:
     """Of each fault, the sighting with the lowest seed is kept, unless it has less to tell."""
+    return tuple(merge(sorted(findings, key=_rank))[:_MOST_FINDINGS])
 
-    def rank(finding: Finding) -> tuple[bool, int]:
-        return finding.kind == "wrong-result" and "output" not in finding.details, finding.seed or 0
 
-    return tuple(merge(sorted(findings, key=rank))[:_MOST_FINDINGS])
+def _rank(finding: Finding) -> tuple[bool, int]:
+    return finding.kind == "wrong-result" and "output" not in finding.details, finding.seed or 0

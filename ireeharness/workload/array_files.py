@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import os
 import re
 import zipfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ireeharness.errors import UsageError
+from ireeharness.locations import with_home
 from ireeharness.workload import dtypes
 from ireeharness.workload.elements import Array
 
@@ -30,6 +32,10 @@ class Part(NamedTuple):
     array: Array
     path: Path
     end: int
+
+
+# A larger array is mapped, and reading it then gives SIGBUS if its file has been cut short.
+_COPIED_BYTES = 64 << 20
 
 
 class ArrayFiles:
@@ -74,7 +80,7 @@ class ArrayFiles:
         return parts
 
     def _open(self, mode: str, name: str) -> Path:
-        path = self._folder / Path(name).expanduser()
+        path = self._folder / with_home(name)
         if not path.is_file():
             raise UsageError(f"There is no file {path}", "Check the path after the @.")
         if mode == "@" or path not in self._offsets:
@@ -89,8 +95,9 @@ class ArrayFiles:
                 "Check the shape and type, and that the file is whole.",
             )
         self._offsets[path] += size
-        if size == 0:
-            return np.zeros(0, dtype)
+        if size <= _COPIED_BYTES:
+            with path.open("rb") as file:
+                return np.frombuffer(os.pread(file.fileno(), size, start), dtype)
         return np.asarray(np.memmap(path, np.uint8, "r", start, size)).view(dtype)
 
     def _next_array(self, path: Path) -> Array:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ireeharness.errors import UsageError
-from ireeharness.host import cache
+from ireeharness.host import cache, claims
+from ireeharness.locations import with_home
 from ireeharness.units import format_size
 from ireeharness.workload import vmfb
 from ireeharness.workload.options import PLACEHOLDER, substitute
@@ -28,12 +29,13 @@ MAX_SOURCE_BYTES = 4 << 30
 
 
 def existing(path: Path, what: str) -> Path:
-    path = path.expanduser()
+    path = with_home(path)
     if not os.path.isfile(path):  # noqa: PTH113 - it also says no to a name that is too long
         cause = "is a folder" if os.path.isdir(path) else "does not exist"  # noqa: PTH112
         raise UsageError(f"The {what} {path} {cause}", "Check the path.")
     if not os.access(path, os.R_OK):
         raise UsageError(f"The {what} {path} cannot be read", "Check its permissions.")
+    claims.read(path)
     return path
 
 

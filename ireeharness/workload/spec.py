@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from ireeharness.host.stamps import Stamps
 from ireeharness.workload.values import Value
 
 
@@ -147,6 +148,8 @@ class Workload:
     reference: Reference | None = field(default=None, compare=False)
     save: Callable[[Results, Path], None] | None = field(default=None, compare=False)
     """Writes the results of the `state` calls as a checkpoint."""
+    stamps: Stamps = field(default_factory=Stamps, compare=False)
+    """Of files that must stay as they are from one lane to the next."""
 
     @property
     def is_executable(self) -> bool:

@@ -11,6 +11,8 @@ import numpy as np
 import numpy.typing as npt
 
 from ireeharness.errors import UsageError
+from ireeharness.host import claims
+from ireeharness.locations import with_home
 from ireeharness.workload import dtypes, elements
 from ireeharness.workload.array_files import ArrayFiles
 
@@ -37,7 +39,7 @@ class Value:
     storage: bool = False
     """Passed as a `!hal.buffer` rather than a view of one; spelled with `&`."""
     source: Path | None = None
-    """The file that it was read from. A later edit of that file shows in `array`."""
+    """The file that it was read from. A later edit of that file shows in a large `array`."""
     source_end: int = 0
     """The offset in that file at which it ends."""
     text: str = ""
@@ -147,7 +149,8 @@ def spell_or_store(value: Value, store: Callable[[str], object], raw: bool = Fal
 
 def write(value: Value, path: Path, append: bool = False) -> None:
     """Writes a `.npy` file, or the raw bytes under any other name."""
-    with path.expanduser().open("ab" if append else "wb") as file:
+    claims.require_unread(with_home(path))
+    with with_home(path).open("ab" if append else "wb") as file:
         if path.suffix.lower() == ".npy":
             np.save(file, np.require(value.array, requirements="C"))
         else:

@@ -6,6 +6,7 @@ from pathlib import Path
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.host.python import call_in_child
+from ireeharness.locations import with_home
 
 from . import checkpoint
 
@@ -22,7 +23,7 @@ _REPLY_SECONDS = 10
 def locate(model: str | None) -> Path:
     """A name is downloaded once. After that it needs no network."""
     if model is not None:
-        path = Path(model).expanduser()
+        path = with_home(model)
         if model and path.is_dir():
             return path.absolute()
         if path.is_file():

@@ -7,6 +7,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from ireeharness.commands.stress.journal import Journal
 from ireeharness.commands.stress.pool import Batch, Pool
+from ireeharness.errors import MachineTrouble
+from ireeharness.host import interrupts, trouble
 from ireeharness.trials import seeds as seed_sets
 from ireeharness.trials.tally import Tally
 
@@ -33,7 +35,12 @@ class BatchScheduler:
     @property
     def is_over(self) -> bool:
         """The trials under way when the time is up are waited for: one of them may be hanging."""
-        if self.tally.skipped or (self._fail_fast and self.tally.has_failed):
+        return bool(self.tally.skipped) or self.is_finished
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether all that was asked for is done."""
+        if self._fail_fast and self.tally.has_failed:
             return True
         time_is_up = self.seconds >= self._duration and not self._running
         return time_is_up or self.tally.trials >= len(self._wanted)
@@ -48,8 +55,9 @@ class BatchScheduler:
                     time.sleep(_BATCH_SECONDS)
                 self.seconds = time.monotonic() - began
                 for future in done:
-                    seeds, part = self._running.pop(future), pool.result(future)
-                    self._count(part)
+                    with interrupts.deferred():
+                        seeds, part = self._running.pop(future), pool.result(future)
+                        self._count(part)
                     if part.trials == len(seeds):
                         self._size = max(self._size, part.trials * _GROWTH)
                     elif part.trials:
@@ -57,14 +65,19 @@ class BatchScheduler:
                 if self.tally.trials:
                     show(self.tally)
         finally:
-            parts = pool.stop(list(self._running))
-            self.seconds = time.monotonic() - began
-            for part in parts:
-                self._count(part)
+            with interrupts.deferred():
+                parts = pool.stop(list(self._running))
+                self.seconds = time.monotonic() - began
+                for part in parts:
+                    self._count(part)
 
     def _count(self, part: Tally) -> None:
-        self.tally += part
-        self._journal.add(part, self.seconds)
+        news, self.tally = part.beyond(self.tally), self.tally + part
+        try:
+            with trouble.recognized():
+                self._journal.add(news, self.seconds, not self.is_finished)
+        except MachineTrouble as error:
+            self.tally += Tally.given_up(error)
 
     def _deal(self, pool: Pool) -> None:
         room = pool.room()
@@ -79,4 +92,5 @@ class BatchScheduler:
             seconds = min(_BATCH_SECONDS, self._duration - self.seconds)
             by_count = self._duration == math.inf
             batch = Batch(seeds, seconds, self._fail_fast, len(seeds) == left, by_count)
-            self._running[pool.submit(batch)] = seeds
+            with interrupts.deferred():
+                self._running[pool.submit(batch)] = seeds

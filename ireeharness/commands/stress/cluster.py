@@ -17,6 +17,7 @@ from ireeharness.commands.stress.pool import Batch, Pool
 from ireeharness.commands.stress.remote import Artifact, Job
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.host import cache
+from ireeharness.host.stamps import Stamps
 from ireeharness.progress import activity
 from ireeharness.reference.xla import XlaReference
 from ireeharness.results import Lane, Limits
@@ -153,7 +154,7 @@ def connect(
         raise CannotTest(cause, "Start `dask scheduler` there, or check the address.") from error
     with client, cache.scratch() as folder:
         reference = workload.reference and XlaReference()  # JAX's needs the user's Python files
-        sent = replace(workload, narrate=None, reference=reference, save=None)
+        sent = replace(workload, narrate=None, reference=reference, save=None, stamps=Stamps())
         (described := folder / "workload.pickle").write_bytes(pickle.dumps(sent))
         own = [*workload.programs, *(path for _, path in workload.parameters)]
         artifacts = {

@@ -42,10 +42,13 @@ class _Header(_Marker):
     campaign: Campaign
 
 
-class _Batch(msgspec.Struct):
+class _Batch(msgspec.Struct, omit_defaults=True):
     seconds: float
     """How long the campaign had run by then, over all its sittings."""
     tally: Tally
+    """Without what earlier lines have told already."""
+    unfinished: bool = False
+    """Whether the campaign had more to do."""
 
 
 @dataclass
@@ -53,16 +56,23 @@ class Progress:
     campaign: Campaign
     tally: Tally
     seconds: float = 0.0
+    unfinished: bool = False
 
 
 class Journal:
     def __init__(self, path: Path, file: IO[bytes], earlier: Progress) -> None:
         self.path, self.earlier = path, earlier
         self._file, self._synced = file, time.monotonic()
+        self._unfinished, self._is_torn = earlier.unfinished, False
 
-    def add(self, tally: Tally, seconds: float) -> None:
-        if tally.trials:
-            _write(self._file, _Batch(seconds, tally.replace(skipped=None)))
+    def add(self, tally: Tally, seconds: float, unfinished: bool = False) -> None:
+        """After a write that has failed it adds nothing, so that the torn line stays the last."""
+        if self._is_torn:
+            return
+        if tally.trials or unfinished != self._unfinished:
+            self._is_torn = True
+            _write(self._file, _Batch(seconds, tally.without_skip(), unfinished))
+            self._unfinished, self._is_torn = unfinished, False
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
@@ -81,7 +91,11 @@ def opened(campaign: Campaign, path: Path | None, resume: bool) -> Iterator[Jour
         except BlockingIOError:
             raise UsageError(f"Another run is writing {path}", "Wait for it, or stop it.") from None
         if not file.tell():
-            _write(file, _Header("ireeharness-journal", VERSION, campaign))
+            try:
+                _write(file, _Header("ireeharness-journal", VERSION, campaign))
+            except OSError:
+                file.truncate(0)  # half a header would be no journal to `--resume`
+                raise
         elif not resume:
             raise UsageError(f"{path} is already there", "Add --resume, or name another journal.")
         earlier = _read(file, path)
@@ -91,7 +105,7 @@ def opened(campaign: Campaign, path: Path | None, resume: bool) -> Iterator[Jour
                 "Resume it with the same workload, lane, --seed and --shard.",
             )
         if os.pread(file.fileno(), 1, file.truncate() - 1) != b"\n":
-            file.write(b"\n")
+            os.write(file.fileno(), b"\n")
         yield Journal(path, file, earlier)
 
 
@@ -127,7 +141,7 @@ def _read(file: IO[bytes], path: Path) -> Progress:
             if line.strip():
                 batch = msgspec.json.decode(line, type=_Batch)
                 progress.tally += batch.tally.checked()
-                progress.seconds = batch.seconds
+                progress.seconds, progress.unfinished = batch.seconds, batch.unfinished
         except ValueError as error:
             if not line.endswith(b"\n"):  # torn by a kill
                 file.seek(-len(line), os.SEEK_END)
@@ -146,8 +160,10 @@ def _first_line(file: IO[bytes]) -> bytes:
 
 
 def _write(file: IO[bytes], record: msgspec.Struct) -> None:
-    file.write(_encode(record) + b"\n")
-    file.flush()
+    """Unbuffered, so that what a full disk has refused is not tried again on closing."""
+    line = _encode(record) + b"\n"
+    while line:
+        line = line[os.write(file.fileno(), line) :]
 
 
 def _encode(record: msgspec.Struct) -> bytes:

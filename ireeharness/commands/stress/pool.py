@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest
-from ireeharness.host import cache
+from ireeharness.host import cache, trouble
 from ireeharness.host.stopping import CancellableThreads
 from ireeharness.results.report import Mode
 from ireeharness.trials.mix import Mix
@@ -56,14 +56,15 @@ class TrialLoops:
         tally = Tally()
         try:
             until = time.monotonic() + batch.seconds
-            for part in loop.run(
-                batch.seeds, until, batch.closing, by_count=batch.by_count, among=self._among
-            ):
-                tally += part
-                if batch.fail_fast and tally.has_failed:
-                    break
+            with trouble.recognized():
+                for part in loop.run(
+                    batch.seeds, until, batch.closing, by_count=batch.by_count, among=self._among
+                ):
+                    tally += part
+                    if batch.fail_fast and tally.has_failed:
+                        break
         except CannotTest as error:
-            tally += Tally(skipped=str(error))
+            tally += Tally.given_up(error)
         except KeyboardInterrupt:  # passed on by `CancellableThreads`
             pass
         finally:

@@ -20,6 +20,7 @@ from ireeharness.engines.holds.sites import SiteMismatch
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.select import choose, prepare
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.host import cache, trouble
 from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
@@ -80,7 +81,7 @@ def stress(
         arguments=None if arguments is None else tuple(arguments),
     )
     run = LaneRun(blank_result(lane))
-    with journals.opened(campaign, journal, resume) as book:
+    with cache.in_use(), journals.opened(campaign, journal, resume) as book:
         _require_within(wanted, book)
         batches = BatchScheduler(book, wanted, duration, fail_fast)
         with run.running():
@@ -99,7 +100,9 @@ def stress(
     if run.result.status == "skip" and not run.result.reason:
         run.result.reason = "No trial finished within --duration."
     report = report_of("stress", campaign, run, batches.seconds)
-    if (run.interrupted or run.refusal) and run.tally.trials:
+    assert isinstance(report.stress, Summary)
+    report.stress.unfinished = not batches.is_finished
+    if (run.interrupted or run.refusal or run.result.machine_trouble) and run.tally.trials:
         report.notes.append(f"Add --resume to go on from here. The journal is {book.path}")
     if run.tally.failures and not run.interrupted and lane.holds in ((), EVERY_SITE):
         if run.tally.modes.get("holds", Count()).failures:
@@ -186,8 +189,13 @@ def _pin(
     summary, lane = report.stress, lane_for("holds", campaign.lane)
     assert summary is not None
     try:
-        report.lanes[0].findings = list(map(by_likeness, report.lanes[0].findings))
-        with suppress(CannotTest, SiteMismatch), select.open_lane(workload, lane, limits) as runner:
+        with suppress(CannotTest), trouble.recognized():
+            report.lanes[0].findings = list(map(by_likeness, report.lanes[0].findings))
+        with (
+            suppress(CannotTest, SiteMismatch),
+            trouble.recognized(),
+            select.open_lane(workload, lane, limits) as runner,
+        ):
             hunt = Hunt(HeldLoop(runner, deep=campaign.lane.holds == EVERY_SITE), 0)
             if pinned := hunt.run(run.tally.leads, time.monotonic() + _PINNING_SECONDS, laps=1):
                 window, held = pinned.window, pinned.run.result.lane

@@ -20,6 +20,8 @@ class Summary(StressSummary, kw_only=True):
 
     campaign: Campaign | None = None
     tally: Tally | None = None
+    unfinished: bool = False
+    """Whether it stopped before its trials were done or its time was over."""
 
 
 def report_of(command: str, campaign: Campaign, run: LaneRun, seconds: float) -> Report:
@@ -40,7 +42,7 @@ def report_of(command: str, campaign: Campaign, run: LaneRun, seconds: float) ->
         modes=tally.modes,
         sites=Coverage(held=held, executed=executed) if executed else None,
         campaign=campaign,
-        tally=tally.replace(example=None, skipped=None),
+        tally=tally.without_skip().replace(example=None),
     )
     if tally.failures and campaign.arguments is not None:
         summary.retry_command = _retry_command(lane.findings[0], campaign, campaign.arguments)

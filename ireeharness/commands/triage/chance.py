@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.engines.select import prepare
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, MachineTrouble, UsageError
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Lane
 from ireeharness.results.report import Coverage, Mode
@@ -127,6 +127,8 @@ class Chance:
             finally:
                 mix.close()
                 runs = {mode: self._record(lane, mix, mode) for mode in mix.shares}
+        except MachineTrouble:
+            raise
         except (CannotTest, UsageError, Fault) as error:
             if not any(e.experiment == self._name(lane, "chaos") for e in study.evidence):
                 study.remark(self._name(lane, "chaos"), "skip", str(error))

@@ -14,11 +14,14 @@ from ireeharness.commands.triage.rules import Decision, decide
 from ireeharness.diagnostics.accesses import sides
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
-from ireeharness.host import stopping
+from ireeharness.errors import MachineTrouble
+from ireeharness.host import stopping, trouble
 from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
 from ireeharness.results.report import Culprit, Layer
+from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.names import by_likeness, name_frames
 from ireeharness.trials.statistics import rate_below
+from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
 
 DEFAULT_BUDGET = 600.0
@@ -53,7 +56,7 @@ def triage(
     report = Report(command="triage", workload=workload.name, lanes=study.lanes)
     discovery = Discovery(study, lane, use_budget)
     try:
-        with stopping.within(budget):
+        with stopping.within(budget), trouble.recognized():
             if symptom := discovery.search():
                 summary, next_step = "It was interrupted.", "Run it to its end."
                 report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
@@ -63,8 +66,14 @@ def triage(
                 report.verdict.summary += near_miss.explain(study, discovery.first_runs[lane])
     except KeyboardInterrupt:
         report.interrupted = True
+    except MachineTrouble as error:
+        cut_short = blank_result(lane, str(error)).replace(machine_trouble=True)
+        study.record("the remaining experiments", LaneRun(cut_short))
     finally:
         discovery.chance.close()
+    troubled = any(result.machine_trouble for result in study.lanes)
+    if troubled and report.verdict and report.verdict.layer == "none":
+        report.verdict = None
     report.notes = list(dict.fromkeys(chain(workload.notes, study.notes, *study.excuses.values())))
     if report.verdict:
         report.verdict.evidence = study.evidence

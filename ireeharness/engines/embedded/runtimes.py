@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ireeharness.errors import UsageError
+from ireeharness.locations import with_home
 from ireeharness.results import Sanitizer
 from ireeharness.toolchain import binaries, cmake, detect, flags
 
@@ -43,7 +44,7 @@ class UserRuntime:
 
 def inspect(path: str | Path) -> UserRuntime:
     """Reads an installed prefix, a build tree or an `iree-run-module`. It runs nothing."""
-    return _inspect(Path(path).expanduser().absolute())
+    return _inspect(with_home(path).absolute())
 
 
 def require(path: str | Path, sanitizer: Sanitizer) -> UserRuntime:

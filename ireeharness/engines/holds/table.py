@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ireeharness.engines.holds.hold import Hold, Site
+from ireeharness.host import trouble
 
 MAX_SITES = 65536
 
@@ -77,11 +78,11 @@ class Visits:
 
 
 class Table:
-    """One for each child process. Creates the file, which stays sparse."""
+    """One for each child process. Creates the file."""
 
     def __init__(self, path: Path) -> None:
         with path.open("w+b") as file:
-            file.truncate(_SITES_AT + MAX_SITES * _SITE.size)
+            trouble.reserve(file, _SITES_AT + MAX_SITES * _SITE.size)
             self._data = mmap.mmap(file.fileno(), 0)
         self._data.madvise(mmap.MADV_RANDOM)
         self.environment = {"IREEHARNESS_HOLDS": str(path)}

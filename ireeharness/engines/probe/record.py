@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ireeharness.host import trouble
 from ireeharness.results import Span
 
 _HEADER = struct.Struct("<4I6Q")
@@ -76,12 +77,12 @@ class Fault:
 
 
 class FlightRecord:
-    """Creates the file, which stays sparse. It can be read after the file is deleted."""
+    """Creates the file. It can be read after the file is deleted."""
 
     def __init__(self, path: Path) -> None:
         path.unlink(missing_ok=True)  # an earlier child's reader keeps its own
         with path.open("w+b") as file:
-            file.truncate(_SIZE)
+            trouble.reserve(file, _SIZE)
             self._data = mmap.mmap(file.fileno(), _SIZE, access=mmap.ACCESS_READ)
         self._data.madvise(mmap.MADV_RANDOM)
         self._faults_read = 0
