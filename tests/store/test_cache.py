@@ -47,9 +47,48 @@ def test_an_entry_that_was_cut_short_is_built_again():
     assert cache.store("kind", "file", b"whole").read_bytes() == b"whole"
 
 
+@pytest.mark.parametrize("size", [5, 17 << 20])
+def test_an_entry_that_was_damaged_at_the_same_size_is_built_again(size):
+    builds = []
+
+    def build(folder):
+        builds.append(folder)
+        (folder / "deep").mkdir()
+        (folder / "deep" / "file").write_bytes(bytes(size))
+
+    path = cache.fetch("kind", "key", "label", build) / "deep" / "file"
+    path.chmod(0o600)  # touched, but whole
+    cache.fetch("kind", "key", "label", build)
+    assert len(builds) == 1
+    checked = path.stat()
+    while path.stat().st_ctime_ns == checked.st_ctime_ns:
+        with path.open("r+b") as file:
+            file.write(b"x")
+    os.utime(path, ns=(checked.st_atime_ns, checked.st_mtime_ns))
+    cache.fetch("kind", "key", "label", build)
+    assert (len(builds), any(path.read_bytes())) == (2, False)
+
+
+def test_an_entry_of_an_earlier_release_is_still_found():
+    path = cache.store("kind", "file", b"whole")
+    path.with_name(".entry.json").write_text('{"label":"file","sizes":{"file":5}}')
+    assert cache.lookup("kind", path.parent.name) == path.parent
+
+
+def test_pruning_spares_what_a_live_run_has_used():
+    earlier, found = cache.store("kind", "a", b""), cache.store("kind", "b", b"")
+    for file in (earlier, found):
+        os.utime(file.with_name(".entry.json"), (0, 0))
+    with cache.in_use():
+        cache.store("kind", "b", b"")
+        cache.store("kind", "c", b"")
+        assert [entry.label for entry in cache.prune(0)] == ["a"]
+    assert {entry.label for entry in cache.prune(0)} == {"b", "c"}
+
+
 def test_eight_runs_on_a_cold_cache_build_one_module():
     assert [run.wait() for run in [start() for _ in range(8)]] == [0] * 8
-    assert sorted(entry.kind for entry in cache.entries()) == ["compiler", "module"]
+    assert [entry.kind for entry in cache.entries() if entry.kind != "compiler"] == ["module"]
     assert not list(cache.root().rglob("*.staging"))
 
 
@@ -59,11 +98,11 @@ def test_a_kill_in_the_middle_of_a_compile():
             assert run.poll() is None
             time.sleep(0.005)
         run.kill()
-    assert [entry.kind for entry in cache.entries()] == ["compiler"]  # its fingerprint
+    assert {entry.kind for entry in cache.entries()} == {"compiler"}  # what is known of it
     assert list(cache.root().rglob("*.staging"))
     assert start().wait() == 0
-    assert cache.prune(older_than=3600) == []
     assert not list(cache.root().rglob("*.staging"))
+    assert cache.prune(older_than=3600) == []
 
 
 def test_the_command_lists_and_prunes(cli):
