@@ -1,6 +1,6 @@
 """Gives the same spellings, files and thresholds to stock iree-run-module and to us.
 
-The cases that are marked as differences are those of the table in docs/pasting.md.
+The cases that are marked as differences are in the table of docs/pasting.md.
 """
 
 import random
