@@ -161,5 +161,6 @@ def _refuse_other_formats(path: Path, head: bytes, wanted_bytes: int) -> None:
 def _is_text_with_numbers(head: bytes) -> bool:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         head = head[2:].replace(b"\0", b"")
-    head = head.removeprefix(codecs.BOM_UTF8)
-    return bool(re.fullmatch(rb"[\s -~]+", head) and re.search(rb"\d[.,;\s\]]", head))
+    numbers = re.findall(rb"\d[.,;\s\]]", head)
+    has_no_controls = bool(re.fullmatch(rb"[\s -\xff]+", head))
+    return has_no_controls and len(numbers) >= (1 if head.isascii() else 2)

@@ -140,6 +140,7 @@ def test_a_type_reinterprets_only_bits_that_can_mean_nothing_else(tmp_path, arra
     [
         ("x.csv", b"1.0,2.0,3.0,4.0\n", "is text"),  # as long as four floats
         ("x.CSV", "größe\n1\n2\n3\n4\n5".encode(), "is text"),
+        ("x.dat", "größe\n1\n2\n3\n4\n5".encode("cp1252"), "is text"),
         ("x.txt", "1 2 3 4 5".encode("utf-16"), "is text"),
         ("x.bin", b"1.000e+00\r\n2.000e+00\r\n", "is text"),
         ("x.pb", bytes(range(24)), "framework's own format"),
