@@ -50,6 +50,9 @@ _SHARED = re.compile(
     r"iree_(?:atomic|slim_mutex|mutex|notification|futex|wait|thread|arena|allocator|status|abort"
     r"|make_status|math|host|processor|uk)(?:_|$)"
 )
+# So it does for the libraries that IREE is built with, and for the C compiler's intrinsics.
+_LIBRARY_FUNCTION = re.compile(r"_*flatbuffers_|__flatcc_|cpuinfo_|_+tracy_|tracy::|_mm\d*_")
+_LIBRARY_SOURCE = re.compile(r"third_party/(?:flatcc|cpuinfo|tracy|musl|printf)/")
 _TASK_SYSTEM = re.compile(r"iree_task_")
 _TASK_DRIVER = re.compile(r"iree_hal_(?:local_)?task_")
 # Walks a command buffer for local-sync and local-task alike.
@@ -115,7 +118,7 @@ def site_of(frames: Iterable[Frame]) -> Site:
         callers = kept[index + 1 :]
         if _is_kernel(frame) or _entered_as_kernel(frame, callers):
             return "kernel"
-        if _is_anonymous(frame) or is_helper(frame):
+        if _is_anonymous(frame) or is_helper(frame) or _in_library(frame):
             continue
         callees = stack[: stack.index(frame)]
         return _owner(frame, callees, callers)
@@ -182,6 +185,11 @@ def _is_kernel(frame: Frame) -> bool:
 def _is_compiler(frame: Frame) -> bool:
     named = _COMPILER_FUNCTION.match(frame.function or "")
     return bool(named or _COMPILER_MODULE.match(_module(frame)))
+
+
+def _in_library(frame: Frame) -> bool:
+    named = _LIBRARY_FUNCTION.match(frame.function or "")
+    return bool(named or _LIBRARY_SOURCE.search(frame.source or ""))
 
 
 def _is_anonymous(frame: Frame) -> bool:

@@ -1,6 +1,7 @@
 """Properties that hold however a log was mangled on its way to us."""
 
 import re
+import textwrap
 
 import msgspec
 import pytest
@@ -134,3 +135,47 @@ def test_any_text_gives_findings_that_can_be_written(lines):
     found = parse("\n".join(lines))
     assert len({finding.signature for finding in found}) == len(found)
     assert len(msgspec.json.decode(msgspec.json.encode(found))) == len(found)
+
+
+@given(names, st.sampled_from(["", PREFIXES[1]]), st.randoms(use_true_random=False))
+def test_a_label_on_only_some_lines_changes_nothing(name, outer, random):
+    lines = [outer + random.choice(["", "289: "]) + line for line in LOGS[name].splitlines()]
+    assert parse("\n".join(lines)) == parse(LOGS[name])
+
+
+@given(st.sampled_from(SANITIZER_LOGS), st.randoms(use_true_random=False))
+def test_processes_that_only_chatter_do_not_split_a_report(name, random):
+    report = [random.choice(["", "289: "]) + line for line in LOGS[name].splitlines()]
+    chatter = [f"{number % 3}: step {number}" for number in range(30)]
+    assert faults(parse("\n".join(shuffled_together(random, report, chatter)))) == EXPECTED[name]
+
+
+@pytest.mark.parametrize(
+    "code", ["\x1b]9;4;1;50\x1b\\", "\x1b]9;4;1;50", "\x1b]0;title\x07", "\r", "[1](https://"]
+)
+def test_a_flood_of_progress_codes_is_passed_over(code):
+    """A search that is quadratic in these would take hours."""
+    text = LOGS["gcc-asan-overflow.log"]
+    assert parse(f"{code * 300_000}x\n{text}") == parse(text)
+
+
+ASSERTIONS = [
+    "iree-run-module: iree/runtime/src/iree/task/task.c:107: void iree_task_discard(iree_task_t *, "
+    "iree_task_list_t *): Assertion `task->pending_count == 0 && task != NULL' failed.",
+    "Assertion failed: (task->pending_count == 0 && task != NULL), function iree_task_discard, "
+    "file runtime/src/iree/task/task.c, line 107.",
+]
+
+
+@pytest.mark.parametrize("line", ASSERTIONS)
+def test_a_wrapped_assertion_is_the_same_fault(line):
+    whole = faults(parse(line))
+    assert whole[0][1] == "scheduler"
+    for width in (72, 76, 78, 90, 110):
+        at_spaces = textwrap.wrap(line, width, break_on_hyphens=False, subsequent_indent="  ")
+        assert faults(parse("\n".join(["EXEC @main", *at_spaces, "done"]))) == whole, width
+    for width in range(40, 160):
+        cut = [line[start : start + width] for start in range(0, len(line), width)]
+        (finding,) = parse("\n".join(["EXEC @main", *cut, "done"]))
+        assert "`task->pending_count==0&&task!=NULL`" in finding.signature.replace(" ", ""), width
+        assert width % 20 or finding.signature == whole[0][0]

@@ -164,8 +164,23 @@ def test_a_failed_allocation_is_a_memory_limit():
         "ok test_segmentation_fault\nhandles a segmentation fault well\nAborted\n",
         "==12==WARNING: ASan is ignoring requested __asan_handle_no_return\n",
         '{"exception": {"type": "ValueError"}, "threads": [], "note": "EXC_BAD_ACCESS"}',
+        "test.py:3: AssertionError\nAssertion rewriting is on\n1 failed, 2 passed\n",
         "XlaRuntimeError: INVALID_ARGUMENT: not IREE's\n",
     ],
 )
 def test_is_silent_on(text):
     assert parse(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "AddressSanitizer: 200 byte(s) leaked in 4 allocation(s).",
+        "200 byte(s) leaked in 4 allocation(s).",
+        "==7==ERROR: LeakSanitizer: detected memory leaks",
+        "==7==ERROR: LeakSanitizer: detected memory leaks\n"
+        "SUMMARY: AddressSanitizer: 200 byte(s) leaked in 4 allocation(s).",
+    ],
+)
+def test_any_remnant_of_a_leak_report_is_one_leak(text):
+    assert [(finding.kind, finding.count) for finding in parse(text)] == [("memory-growth", 1)]

@@ -2,6 +2,7 @@
 
 import re
 
+from ireeharness.diagnostics.logs import assertions
 from ireeharness.diagnostics.logs.draft import Draft, Trace
 from ireeharness.diagnostics.logs.frame_lines import columns_frame, sanitizer_frame
 from ireeharness.diagnostics.status import CODES, IreeStatus
@@ -15,10 +16,6 @@ _LLVM_PREAMBLE = 40
 
 _STATUS = re.compile(rf"(?:(?<![^\s:])([^\s:]+\.(?:c|cc|h|m)):\d+: |^|: )({CODES})(?:; (.*)|;?$)")
 _MISMATCH = re.compile(r"\[FAILED\] (result\[\d+\]): ([^;]*)")
-_GLIBC_ASSERT = re.compile(
-    r"(?<![^\s:])(?P<file>[^\s:]+):\d+: .*Assertion [`'](?P<test>.*)' failed"
-)
-_DARWIN_ASSERT = re.compile(r"Assertion failed: \((?P<test>.*)\), .*file (?P<file>.+), line \d+")
 _ABORT = re.compile(
     r"(?:^|\s)((?:free|malloc|realloc|munmap_chunk)\(\): \w.*|double free or corruption.*"
     r"|corrupted (?:size vs\. prev_size|double-linked list).*|\*\*\* stack smashing detected"
@@ -54,6 +51,8 @@ def read(lines: list[str]) -> list[Draft]:
             )
             if not (again and text.endswith("Stack dump:")):
                 drafts.append(_compiler_crash(lines, index))
+        elif failed := assertions.at(lines, index):
+            drafts.append(_assertion(index, failed))
         elif draft := _status(index, text) or _abort(index, text) or _notice(index, text):
             drafts.append(draft)
     return drafts
@@ -70,11 +69,14 @@ def _status(line: int, text: str) -> Draft | None:
     return Draft(line, "IREE", kind, str(status), status.code, place, "runtime", details=details)
 
 
+def _assertion(line: int, failed: assertions.Assertion) -> Draft:
+    where = f" in {failed.file.rpartition('/')[2]}" if failed.file else ""
+    message = f"Assertion `{failed.test}` failed{where}"
+    site = _site_of_file(failed.file)
+    return Draft(line, "assert", "crash", message, None, message, site, signal="SIGABRT")
+
+
 def _abort(line: int, text: str) -> Draft | None:
-    if " failed" in text and (match := _DARWIN_ASSERT.search(text) or _GLIBC_ASSERT.search(text)):
-        message = f"Assertion `{match['test']}` failed in {match['file'].rpartition('/')[2]}"
-        site = _site_of_file(match["file"])
-        return Draft(line, "assert", "crash", message, None, message, site, signal="SIGABRT")
     if not (match := _ABORT.search(text)):
         return None
     words = (match[1] or match[2]).lstrip("* ")
@@ -83,7 +85,7 @@ def _abort(line: int, text: str) -> Draft | None:
         kind = "memory-limit"
     elif "double free detected" in words:
         kind = "use-after-free"
-    site = "compiler" if words.startswith(("LLVM", "UNREACHABLE")) else "unknown"
+    site: Site = "compiler" if words.startswith(("LLVM", "UNREACHABLE")) else "unknown"
     return Draft(line, "abort", kind, words, words, site=site, signal="SIGABRT")
 
 

@@ -33,6 +33,7 @@ _HEADER = re.compile(r"(?:ERROR: (\w+Sanitizer):?|WARNING: ((?:Thread|Memory)San
 _SUMMARY = re.compile(r"SUMMARY: (\w+Sanitizer): (.*)")
 _UNDEFINED = re.compile(r"(?:^|\s)(\S+?)(?::(\d+)(?::\d+)?)?: runtime error: (.*)")
 _LEAK = re.compile(r"(Direct|Indirect) leak of (\d{1,19}) byte\(s\) in (\d{1,19}) object\(s\)")
+_LEAKED = re.compile(r"\b\d{1,19} byte(?:\(s\)|s)? leaked in \d{1,19} allocation(?:\(s\)|s)?")
 _ASAN_ACCESS = re.compile(r"\b(READ|WRITE) of size (\d{1,19}) at (0x[0-9a-f]+)")
 _TSAN_ACCESS = re.compile(
     r"(?i)\b((?:previous )?(?:atomic )?(?:read|write)) of size (\d{1,19}) at (0x[0-9a-f]+) by "
@@ -77,9 +78,13 @@ class _Reader:
     def __init__(self) -> None:
         self.reports = OpenReports()
         self._leaks_announced = False
+        self._bare_leak: Draft | None = None
+        """Made of a header, and dropped once more of that report comes."""
 
     def feed(self, text: str) -> None:
-        if "Sanitizer" in text and (match := _HEADER.search(text)):
+        if "leaked in" in text and (match := _LEAKED.search(text)):
+            self._leak_summary(match[0])
+        elif "Sanitizer" in text and (match := _HEADER.search(text)):
             self._header(match[1] or match[2], match[3])
         elif "SUMMARY" in text and (match := _SUMMARY.search(text)):
             self._summary(match[1], match[2])
@@ -98,6 +103,7 @@ class _Reader:
 
     def _header(self, tool: str, words: str) -> None:
         if "detected memory leaks" in words:
+            self._bare_leak = self._leak_without_stacks("detected memory leaks")
             return
         draft = self.reports.begin(Draft(self.reports.line, tool, "error", ""))
         _classify(draft, words)
@@ -113,15 +119,26 @@ class _Reader:
                 draft, str(draft.details["report"]), True, int(pc[1], 16) if pc else None
             )
 
+    def _leak_without_stacks(self, words: str) -> Draft:
+        message = f"LeakSanitizer: {words}"
+        draft = Draft(self.reports.line, "LeakSanitizer", "memory-growth", message, "leak")
+        self.reports.all.append(draft)
+        return draft
+
+    def _close_leaks(self) -> None:
+        self.reports.close(*(draft for draft in self.reports.open if draft.tool == "LeakSanitizer"))
+        if self._bare_leak:
+            self._bare_leak.tool, self._bare_leak = "", None
+
+    def _leak_summary(self, words: str) -> None:
+        self._close_leaks()
+        if not self._leaks_announced:
+            self._leak_without_stacks(words)
+        self._leaks_announced = False
+
     def _summary(self, tool: str, words: str) -> None:
-        if "leaked in" in words:
-            self.reports.close(*(d for d in self.reports.open if d.tool == "LeakSanitizer"))
-            if not self._leaks_announced:
-                message = f"LeakSanitizer: {words.rstrip('.')}"
-                self.reports.all.append(
-                    Draft(self.reports.line, "LeakSanitizer", "memory-growth", message, "leak")
-                )
-            self._leaks_announced = False
+        if "leaked in" in words:  # cut short
+            self._leak_summary(words)
             return
         mine = [draft for draft in self.reports.open if draft.tool in (tool, "")]
         named = [d for d in mine if d.tool and words.startswith(str(d.details.get("report")))]
@@ -150,7 +167,7 @@ class _Reader:
         self.reports.begin_stack(self.reports.begin(draft), "undefined behaviour", True)
 
     def _leak(self, how: str, size: int, objects: int) -> None:
-        self.reports.close(*(draft for draft in self.reports.open if draft.tool == "LeakSanitizer"))
+        self._close_leaks()
         self._leaks_announced = True
         message = f"LeakSanitizer: {size} bytes leaked in {count(objects, 'object')}"
         draft = Draft(self.reports.line, "LeakSanitizer", "memory-growth", message, "leak")
