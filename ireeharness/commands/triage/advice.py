@@ -69,6 +69,8 @@ def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
             if facts.is_a("memory-limit")
             else None
         )
+    if layer != "undetermined" and study.workload.is_executable:
+        return "Attach this report to the bug. For a reproducer, triage its module and inputs."
     if layer != "undetermined":
         return "`ireeharness shrink` cuts it down, and `ireeharness bundle` makes the bug report."
     seen = facts.observations

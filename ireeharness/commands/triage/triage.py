@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, first_dispatch, near_miss
+from ireeharness.commands.triage import advice, first_dispatch, gaps, near_miss
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
@@ -27,9 +27,6 @@ from ireeharness.workload import Workload
 DEFAULT_BUDGET = 600.0
 
 _NAMING_SECONDS = 20.0
-_NO_SANITIZED_RUNTIME = (
-    "The scheduler's own memory: that needs a --runtime built with TSan or ASan."
-)
 
 
 def triage(
@@ -77,7 +74,7 @@ def triage(
     report.notes = list(dict.fromkeys(chain(workload.notes, study.notes, *study.excuses.values())))
     if report.verdict:
         report.verdict.evidence = study.evidence
-        report.verdict.not_checked = _not_checked(study)
+        report.verdict.not_checked = gaps.not_checked(study)
         report.verdict.sites = discovery.chance.coverage
         if pinned := discovery.chance.pinned:
             assert pinned.run.result.lane is not None
@@ -155,13 +152,3 @@ def _nothing(discovery: Discovery) -> Verdict:
         failure_rate_below=rate_below(trials),
         next_step="For a rarer fault, use `ireeharness stress --trials N`.",
     )
-
-
-def _not_checked(study: Investigation) -> list[str]:
-    skipped = [f"{e.experiment}: {e.detail}" for e in study.evidence if e.status == "skip"]
-    never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)
-    covered = any("runtime" in lane.checked for lane in study.lanes)
-    users, held = study.users_lane, any(lane.lane and lane.lane.holds for lane in study.lanes)
-    if users.launcher and held and any("kernels" in lane.checked for lane in study.lanes):
-        skipped.append("The kernels under the launcher: they were checked on this machine.")
-    return skipped + ([] if never_ran or covered else [_NO_SANITIZED_RUNTIME])
