@@ -80,7 +80,7 @@ def execute(arguments: Sequence[str] | None = None) -> int:
             return int(_group.main(arguments, "ireeharness", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show(shown := io.StringIO())
-        text, message = shown.getvalue(), error.format_message()
+        text, message = shown.getvalue(), click.unstyle(error.format_message())
         if not isinstance(error, click.exceptions.NoArgsIsHelpError):
             text = text.replace(message, one_line(message))
         click.echo(without_ci_commands(text), err=True, nl=False)

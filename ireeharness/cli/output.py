@@ -123,6 +123,8 @@ def complain(message: str) -> None:
 def _noting(failures: list[str], what: str) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # the reader of /dev/stdout has had enough
+        pass
     except OSError as error:
         failures.append(f"Cannot write {what}: {error.strerror or error}")
 

@@ -1,5 +1,6 @@
 """`merge`: adds up the shards of one campaign."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def _read(path: Path) -> Progress:
         return journals.read(path)
     report = json_reports.read(path)
     try:
-        summary = msgspec.json.decode(files.read_text(path), type=_Document).stress
+        summary = msgspec.convert(json.loads(files.read_text(path)), _Document).stress
         if not (summary and summary.campaign and summary.tally is not None and report.lanes):
             raise UsageError(
                 f"{path} is not the report of a campaign",

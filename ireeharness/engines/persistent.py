@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 import select
 import socket
 import time
@@ -18,9 +19,11 @@ from ireeharness.engines.worker import protocol
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Setup
 from ireeharness.errors import CannotTest
+from ireeharness.host import cache
 from ireeharness.host.child import POLL_SECONDS, Stop
 from ireeharness.host.python import module_command
 from ireeharness.results.finding import LOAD, OPENING, START_UP, TEARDOWN
+from ireeharness.workload.spec import Workload, is_module
 
 _PLACES = {
     protocol.STARTING: START_UP,
@@ -31,6 +34,13 @@ _PLACES = {
 
 # NumPy's BLAS would start a thread for each core, which only clutter the stacks.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+
+
+def not_utf8(workload: Workload) -> Path | None:
+    """A path that the worker's bindings could not be given, if it needs one."""
+    modules = filter(is_module, workload.programs)
+    paths = (cache.root(), *modules, *(path for _, path in workload.parameters))
+    return next((path for path in paths if re.search("[\ud800-\udfff]", str(path))), None)
 
 
 class WorkerRunner(Runner):
@@ -44,6 +54,11 @@ class WorkerRunner(Runner):
     ) -> None:
         """`session` is the `module:class` that the worker drives `runtime` through."""
         super().__init__(setting)
+        if path := not_utf8(setting.workload):
+            raise CannotTest(
+                f"The {setting.engine.name} engine cannot open {path}, as that is not UTF-8",
+                "Rename it, or give --engine tool.",
+            )
         setup = Setup(
             setting.lane.hal_driver,
             tuple(stock.run_flags(setting.workload, setting.lane)),

@@ -10,7 +10,7 @@ from ireeharness.engines import devices, kinds, own_runtime, stock
 from ireeharness.engines.base import Runner
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.kinds import Engine
-from ireeharness.engines.persistent import WorkerRunner
+from ireeharness.engines.persistent import WorkerRunner, not_utf8
 from ireeharness.engines.program import ProgramRunner
 from ireeharness.engines.separate import SeparateRunner
 from ireeharness.engines.setting import Setting
@@ -60,6 +60,8 @@ def choose(workload: Workload, lane: Lane) -> Engine:
         )
     tools_own = not all(flag.startswith(_DRIVER_FLAGS) for flag in stock.run_flags(workload, lane))
     if asked is kinds.TOOL or (asked is None and (lane.launcher or tools_own)):
+        return kinds.TOOL
+    if asked is None and not_utf8(workload):
         return kinds.TOOL
     release = releases.get(lane.iree_runtime or lane.iree)
     with suppress(CannotTest):  # it cannot be installed, which matters only once it is needed

@@ -33,13 +33,14 @@ def _finite(item: object) -> object:
 def read(path: Path) -> Report:
     text = files.read_text(files.existing(path, "report"))
     try:
-        if (schema := msgspec.json.decode(text, type=_Header).schema) != SCHEMA:
+        document = json.loads(text)  # as in `render`, for the sake of surrogates
+        if (schema := msgspec.convert(document, _Header).schema) != SCHEMA:
             raise UsageError(
                 f"{path} has schema {schema}, and this release reads schema {SCHEMA}",
                 "Upgrade ireeharness.",
             )
-        return msgspec.json.decode(text, type=Report)
-    except msgspec.DecodeError as error:
+        return msgspec.convert(document, Report, str_keys=True)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(
             f"{path} is not a whole report: {error}", "Give a file that --json wrote."
         ) from error
