@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,3 +102,43 @@ def case():
         ]
 
     return arguments
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts `python -m ...` in the background, and ends it with the test.
+
+    `under` is a command that must end by executing its arguments.
+    """
+    started = []
+
+    def start(*arguments, env=None, cwd=tmp_path, under=()):
+        log = tmp_path / f"process{len(started)}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen(
+                [*under, sys.executable, "-m", *map(str, arguments)],
+                cwd=cwd,
+                env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+                stdout=file,
+                stderr=file,
+            )
+        process.log = log
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition):
+        deadline = time.monotonic() + 300
+        while not (value := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return value
+
+    return wait

@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -41,40 +37,3 @@ def by_order():
     amounts = "--input=256xi32=" + ",".join(map(str, range(256)))
     program = TESTS / "stress/overwrite.mlir"
     return [program, "--input=256xi32=0", "--input=256x1xi32=0", amounts, "--driver=local-sync"]
-
-
-@pytest.fixture
-def spawn(tmp_path):
-    """Starts `python -m ...` in the background, and ends it with the test."""
-    started = []
-
-    def start(*arguments, env=None, cwd=tmp_path):
-        log = tmp_path / f"process{len(started)}.log"
-        with log.open("w") as file:
-            process = subprocess.Popen(
-                [sys.executable, "-m", *map(str, arguments)],
-                cwd=cwd,
-                env={**os.environ, "PYTHONPATH": str(TESTS.parent), **(env or {})},
-                stdout=file,
-                stderr=file,
-            )
-        process.log = log
-        started.append(process)
-        return process
-
-    yield start
-    for process in started:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture(scope="session")
-def until():
-    def wait(condition):
-        deadline = time.monotonic() + 300
-        while not (value := condition()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        return value
-
-    return wait

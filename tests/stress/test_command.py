@@ -163,3 +163,14 @@ def test_shards_add_up_to_the_whole(cli, by_order, tmp_path):
 def test_bad_options_say_what_is_wrong(cli, sound, options, message):
     ran = cli("stress", *sound, *options)
     assert (ran.status, message in ran.stderr) == (2, True)
+
+
+def test_the_journal_tells_a_fault_in_full_only_once(cli, sound, inject, tmp_path):
+    campaign = ["stress", *sound, "--no-chaos", "--journal=j", "--resume", "--driver=local-sync"]
+    first = cli(*campaign, "--trials=1", env=inject("kernel-crash", 1))
+    size = (tmp_path / "j").stat().st_size
+    again = cli(*campaign, "--trials=3", env=inject("kernel-crash", 1))
+    assert (tmp_path / "j").stat().st_size - size < 2000 < size
+    merged = cli("merge", "j")
+    assert merged.finding == again.finding == {**first.finding, "count": 3}
+    assert merged.finding["stacks"]

@@ -5,6 +5,7 @@ import platform
 import re
 from contextlib import suppress
 from dataclasses import replace
+from json import loads
 from pathlib import Path
 
 import msgspec
@@ -127,7 +128,7 @@ def _with_log(finding: Finding, root: Path, scrubber: Scrubber) -> Finding:
 
 def _scrubbed(report: Report, scrubber: Scrubber) -> Report:
     """Its origin is a command line, which the workload file replaces."""
-    document = msgspec.json.decode(json.render(report.replace(origin=None)))
+    document = loads(json.render(report.replace(origin=None)))
     return msgspec.convert(scrubber.document(document), Report)
 
 
