@@ -38,6 +38,8 @@ class Monitor:
         self._watchdog = self._setting.watchdog(calls_at_once)
         self._logs: dict[str, str] = {}
         self._holds = Table(self.folder / "holds") if runner.for_holds else None
+        if self._holds:
+            self._cleanup.callback(self._holds.close)
         self._held_earlier = 0.0
         self._ended: Ended | None = None
         self._dump: dump.Dump | None = None
@@ -63,6 +65,7 @@ class Monitor:
         )
         environment = {**setting.environment, **(env or {})}
         if self._probe:
+            self._cleanup.callback(self._probe.release)
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
         launcher, memory = setting.lane.launcher, setting.limits.memory

@@ -114,6 +114,10 @@ def headline(report: Report) -> str:
         return "It fails, and no point was found where that changes"
     if report.interrupted:
         return "Interrupted, with no finding so far"
+    if any(lane.machine_trouble for lane in report.lanes) and any(
+        lane.trials for lane in report.lanes
+    ):
+        return "Cut short by trouble with the machine, with no finding so far"
     if report.status == "skip":
         return "No report in the log" if report.command == "explain" else "Nothing could be tested"
     if report.bisect or report.sweep:

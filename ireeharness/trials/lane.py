@@ -72,12 +72,14 @@ class LaneRun:
             self.result.reason, self.result.machine_trouble = reason, troubled
             return
         example = tally.example or self.result
-        early = [f"The trials ended early. {reason}"] if reason and not self.interrupted else []
+        is_skip = troubled and not tally.failures
+        noted = reason and not (self.interrupted or is_skip)
+        early = [f"The trials ended early. {reason}"] if noted else []
         if example.lane and example.lane.holds and not (tally.failures or tally.sites[0]):
             early += [_NOTHING_HELD] if tally.modes.keys() <= {"holds"} else []
         self.result = example.replace(
-            status="fail" if tally.failures else "skip" if troubled else "pass",
-            reason=reason if troubled and not tally.failures else None,
+            status="fail" if tally.failures else "skip" if is_skip else "pass",
+            reason=reason if is_skip else None,
             machine_trouble=troubled,
             trials=tally.trials,
             failures=tally.failures,

@@ -4,6 +4,7 @@ import codecs
 import math
 import os
 import re
+import threading
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,9 @@ class Part(NamedTuple):
 
 # A larger array is mapped, and reading it then gives SIGBUS if its file has been cut short.
 _COPIED_BYTES = 64 << 20
+
+# NumPy reads a header with `ast`, which fails in Python 3.11 if two threads use it at once.
+_PARSING = threading.Lock()
 
 
 class ArrayFiles:
@@ -108,7 +112,8 @@ class ArrayFiles:
                 file.seek(self._offsets[path])
                 first = npy.read_magic(file) == (1, 0)
                 read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-                shape, fortran, dtype = read_header(file)
+                with _PARSING:
+                    shape, fortran, dtype = read_header(file)
                 self._offsets[path] = file.tell()
             if dtype.hasobject or dtype.names:
                 raise ValueError("it holds Python objects or records")

@@ -119,7 +119,7 @@ def test_an_odd_name_is_plain_text_in_an_error(arguments, double, tmp_path, monk
 def test_names_that_are_not_utf8(shell, double, tmp_path):
     name = os.fsdecode(b"caf\xe9")
     shutil.copy(tmp_path / "x.mlir", tmp_path / f"{name}.mlir")
-    assert shell('"$@"', "build", f"{name}.mlir", "-o", f"{name}.vmfb")[0] == 0
+    assert shell('"$@"', "export", f"{name}.mlir", "-o", ".")[0] == 0
     campaign = [f"{name}.vmfb", double[1], "--trials=2", "--no-chaos", "--json=r.json"]
     assert shell('"$@"', "stress", *campaign)[0] == 0
     assert shell('"$@"', "merge", "r.json")[0] == 0

@@ -89,6 +89,10 @@ class Table:
         self._sites: list[Site] = []
         self._earlier_events = 0
 
+    def close(self) -> None:
+        """The disk gets its room back only now, even if the file has been deleted."""
+        self._data.close()
+
     def ask(self, hold: Hold | None, seed: int) -> None:
         """Only between trials."""
         hold = hold or Hold("", ())

@@ -37,7 +37,7 @@ class Attachment:
         self._raced: set[str | None] = set()
         record = workdir / "probe.record"
         self._record = FlightRecord(record)
-        self.clock = self._record.clock
+        self.clock, self.release = self._record.clock, self._record.release
 
         self.preload = [*plan.preload, locations.library("probe")]
         checks = (

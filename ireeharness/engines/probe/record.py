@@ -77,7 +77,7 @@ class Fault:
 
 
 class FlightRecord:
-    """Creates the file. It can be read after the file is deleted."""
+    """Creates the file, and reserves room for all of it on the disk."""
 
     def __init__(self, path: Path) -> None:
         path.unlink(missing_ok=True)  # an earlier child's reader keeps its own
@@ -86,6 +86,22 @@ class FlightRecord:
             self._data = mmap.mmap(file.fileno(), _SIZE, access=mmap.ACCESS_READ)
         self._data.madvise(mmap.MADV_RANDOM)
         self._faults_read = 0
+
+    def release(self) -> None:
+        """Once the child has ended: gives the room back, and keeps what was written in memory."""
+        _, _, _, kernels, faults, *_ = _HEADER.unpack_from(self._data)
+        ends = {
+            0: _FAULTS_AT + min(faults, _MAX_FAULTS) * _FAULT.size,
+            _KERNELS_AT: _KERNELS_AT + min(kernels + 1, _MAX_KERNELS) * _KERNEL.size,
+        }
+        for index, (started, _, _) in enumerate(self._workers()[:_MAX_WORKERS]):
+            start = _SPANS_AT + index * _SPANS_PER_WORKER * _SPAN.size
+            ends[start] = start + min(started, _SPANS_PER_WORKER) * _SPAN.size
+        kept = mmap.mmap(-1, _SIZE, mmap.MAP_PRIVATE)
+        for start, end in ends.items():
+            kept[start:end] = self._data[start:end]
+        self._data.close()
+        self._data = kept
 
     @property
     def seen(self) -> Seen:
