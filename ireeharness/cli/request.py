@@ -104,7 +104,7 @@ class Request:
             source,
             options,
             _lane(values),
-            tuple(dict.fromkeys(d.removesuffix("://") for d in _listed(values["drivers"]))),
+            _drivers(values),
             tuple(dict.fromkeys(map(_sanitizer, _listed(values["sanitizers"])))),
             sort_runtimes(values["runtimes"]),
             limits,
@@ -114,6 +114,14 @@ class Request:
 
 def _listed(texts: tuple[str, ...]) -> list[str]:
     return [item.strip() for text in texts for item in text.split(",") if item.strip()]
+
+
+def _drivers(values: dict[str, Any]) -> tuple[str, ...]:
+    """Those that are named, or else the one that the compiler's flags ask for."""
+    from ireeharness.compiler.devices import driver_for
+
+    named = [driver.removesuffix("://") for driver in _listed(values["drivers"])]
+    return tuple(dict.fromkeys(filter(None, named or [driver_for(values["compile_flags"])])))
 
 
 def _sanitizer(name: str) -> Sanitizer:

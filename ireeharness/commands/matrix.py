@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from ireeharness.compiler import devices, flags
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import MachineTrouble
@@ -41,9 +42,12 @@ def matrix(
     if workload.is_executable:
         drivers, sanitizers = [base.driver], [base.sanitizer]  # both are built into the program
     lanes = [
-        base.replace(driver=d, sanitizer=s, runtime=runtimes.get(s))
+        base.with_driver(d).replace(sanitizer=s, runtime=runtimes.get(s))
         for s, d in product(dict.fromkeys(sanitizers), dict.fromkeys(drivers))
     ]
+    if devices.driver_for(flags.of_user(workload, base)) in drivers:
+        # That device has a lane of its own, and the CPU's are there to be compared with it.
+        lanes = [one.replace(backend=one.target_backend) for one in lanes]
     runs = run_together(workload, lanes, limits or Limits(), seed)
     interrupted = any(run.interrupted for run in runs)
     try:

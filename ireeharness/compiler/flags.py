@@ -6,12 +6,13 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ireeharness.compiler import devices
 from ireeharness.compiler.tools import Ability, compiler_of
 from ireeharness.host import child
 from ireeharness.results import Lane
 from ireeharness.workload import Workload
 
-BACKEND_FLAGS = ("iree-hal-target-backends", "iree-hal-local-target-device-backends")
+BACKEND_FLAGS = (devices.BACKENDS, devices.LOCAL_BACKENDS)
 NAMES_A_CPU = {f"iree-llvmcpu-target-{part}" for part in ("cpu", "cpu-features", "triple")}
 
 # The newest architecture that the compiler accepts for every newer GPU too: it refuses sm_90.
@@ -44,9 +45,16 @@ def choose(
     """For one of the workload's programs. `target_flags` are a cross-compilation target's."""
     backend, compiler = lane.target_backend, compiler_of(lane)
     # The lane decides the backend, or flags pasted from a report would pin every lane to one.
-    pinning = (*BACKEND_FLAGS, "iree-hal-target-device")
-    users = [flag for flag in of_user(workload, lane) if name_of(flag) not in pinning]
-    ours = [f"--iree-hal-target-backends={backend}"]
+    given = of_user(workload, lane)
+    inlined = backend == "vmvx" and devices.execution_model(given) == "inline-static"
+    spelled = "vmvx-inline" if inlined else backend
+    if devices.are_laid_out(given):
+        pinning: tuple[str, ...] = BACKEND_FLAGS
+        local = spelled if backend in devices.CPU_BACKENDS else value_of(given, *BACKEND_FLAGS)
+        ours = [f"--{devices.LOCAL_BACKENDS}={local or 'llvm-cpu'}"]
+    else:
+        pinning, ours = (*BACKEND_FLAGS, devices.DEVICE), [f"--{devices.BACKENDS}={spelled}"]
+    users = [flag for flag in given if name_of(flag) not in pinning]
     if backend == "llvm-cpu":
         ours += [*workload.cpu_flags, *target_flags]
         if not NAMES_A_CPU & {name_of(flag) for flag in (*users, *target_flags)}:

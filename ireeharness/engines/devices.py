@@ -1,11 +1,15 @@
-"""Which HAL drivers have a device here."""
+"""Whether a lane has a device here, and one that its program is compiled for."""
 
 import difflib
 import functools
 
+from ireeharness.compiler.devices import CPU_BACKENDS, backends_asked, driver_for
+from ireeharness.compiler.flags import of_user
+from ireeharness.engines import needs
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import child, releases
 from ireeharness.results import CPU_DRIVERS, Lane
+from ireeharness.workload import Workload
 
 CONTROL_DRIVERS = {
     "cuda": "an NVIDIA GPU and its driver",
@@ -16,6 +20,7 @@ CONTROL_DRIVERS = {
 """The drivers beside the CPU's, and what each needs."""
 
 _LISTING_SECONDS = 60
+_INLINE = "The execution model is inline: the kernels run on the calling thread, with no driver."
 
 
 def require(lane: Lane) -> None:
@@ -36,6 +41,25 @@ def require(lane: Lane) -> None:
         f"There is no driver {driver!r}",
         f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(known)}.",
     )
+
+
+def refuse_mismatch(workload: Workload, lane: Lane) -> None:
+    if lane.on_cpu and lane.target_backend not in CPU_BACKENDS:
+        driver = driver_for([f"--iree-hal-target-backends={lane.target_backend}"])
+        raise CannotTest(
+            f"{workload.name} is to be compiled for {lane.target_backend}, which "
+            f"{lane.hal_driver} cannot run",
+            f"Use --driver {driver}, or ask for llvm-cpu."
+            if driver
+            else "Ask for llvm-cpu or vmvx.",
+        )
+
+
+def notes(workload: Workload, lane: Lane) -> list[str]:
+    asked = backends_asked(of_user(workload, lane))
+    untested = [name for name in asked if name not in (lane.target_backend, *CPU_BACKENDS)]
+    said = [f"The flags ask for {name}, which this lane does not test." for name in untested]
+    return [*said, _INLINE] if needs.is_inline(workload, lane) else said
 
 
 @functools.cache

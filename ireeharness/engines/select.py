@@ -3,10 +3,11 @@
 from contextlib import closing, suppress
 
 from ireeharness.compiler.compile import Compiled, compile_workload
-from ireeharness.compiler.flags import BACKEND_FLAGS, of_user, value_of
+from ireeharness.compiler.devices import CPU_BACKENDS, backends_asked
+from ireeharness.compiler.flags import of_user
 from ireeharness.compiler.probe_plan import plan
 from ireeharness.diagnostics import ending
-from ireeharness.engines import devices, kinds, own_runtime, stock
+from ireeharness.engines import devices, kinds, needs, own_runtime, stock
 from ireeharness.engines.base import Runner
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.kinds import Engine
@@ -27,21 +28,25 @@ from ireeharness.workload.binding import BoundCall, bind, left_out
 
 # Earlier releases' Python modules do not load under NumPy 2, or cannot release their driver.
 _OLDEST_WHEEL = "20240621.931"
+# Before it, iree-run-module mapped parameter files.
+_OLDEST_READING = "3.1.0"
 
-# The flags that belong to the drivers. The others are iree-run-module's own.
-_DRIVER_FLAGS = ("--task_", "--cuda_", "--hip_", "--vulkan_", "--metal_")
+# The wheel's debug and caching allocators are never freed, so it takes this flag only if asked to.
+_ALLOCATOR = "--device_allocator"
 
 
 def resolve(workload: Workload, lane: Lane) -> Lane:
-    """The lane with its backend filled in."""
-    backend = lane.backend
-    if backend is None and lane.driver.startswith("local-"):
-        if workload.is_prebuilt:
-            named = vmfb.read(workload.program).backends
-        else:
-            named = tuple((value_of(of_user(workload, lane), *BACKEND_FLAGS) or "").split(","))
-        backend = "vmvx" if "vmvx" in named and "llvm-cpu" not in named else None
-    return lane.replace(backend=backend or lane.target_backend)
+    """The lane with its backend filled in. That may be one that its driver cannot run."""
+    if lane.backend or not lane.on_cpu:
+        return lane.replace(backend=lane.target_backend)
+    if workload.is_prebuilt:
+        named = [name for name in vmfb.read(workload.program).backends if name in CPU_BACKENDS]
+    else:
+        named = backends_asked(of_user(workload, lane))
+    on_cpu = [name for name in CPU_BACKENDS if name in named]
+    if named and not on_cpu:
+        return lane.replace(backend=named[0])
+    return lane.replace(backend="vmvx" if on_cpu == ["vmvx"] else lane.target_backend)
 
 
 def choose(workload: Workload, lane: Lane) -> Engine:
@@ -51,19 +56,31 @@ def choose(workload: Workload, lane: Lane) -> Engine:
     asked = kinds.ENGINES[lane.engine] if lane.engine else None
     if asked is kinds.PROGRAM:
         raise UsageError("The program engine runs an executable", "Name one after `--`.")
-    if lane.runtime:
-        return own_runtime.choose(lane, asked)
+    engine = own_runtime.choose(lane, asked) if lane.runtime else _of_release(workload, lane, asked)
+    if (need := needs.beyond(engine, workload, lane)) and asked:
+        raise UsageError(
+            f"The {engine.name} engine cannot take {need}",
+            "Leave out --engine, or use --engine tool.",
+        )
+    return kinds.TOOL if need else engine
+
+
+def _of_release(workload: Workload, lane: Lane, asked: Engine | None) -> Engine:
     if asked and asked.needs_build:
         raise CannotTest(
             f"The {asked.name} engine needs an IREE runtime that you have built",
             "Give --runtime its installed prefix or its build tree.",
         )
-    tools_own = not all(flag.startswith(_DRIVER_FLAGS) for flag in stock.run_flags(workload, lane))
+    tools_own = any(flag.startswith(_ALLOCATOR) for flag in stock.run_flags(workload, lane))
     if asked is kinds.TOOL or (asked is None and (lane.launcher or tools_own)):
         return kinds.TOOL
     if asked is None and not_utf8(workload):
         return kinds.TOOL
     release = releases.get(lane.iree_runtime or lane.iree)
+    # Only the tool reads parameters through the runtime's asynchronous I/O. It makes just one call.
+    reads_files = workload.parameters and release.at_least(_OLDEST_READING)
+    if asked is None and reads_files and len(workload.calls) == 1:
+        return kinds.TOOL
     with suppress(CannotTest):  # it cannot be installed, which matters only once it is needed
         if not (release.at_least(_OLDEST_WHEEL) and release.has_python_runtime()):
             return kinds.TOOL
@@ -85,6 +102,7 @@ def prepare(
     if not engine.runs_modules:
         return _prepare_program(workload, lane, limits)
     devices.require(lane)
+    devices.refuse_mismatch(workload, lane)
     if lane.runtime:
         runtimes.require(lane.runtime, lane.sanitizer)
     _refuse_if_too_large(workload.least_memory, workload.least_memory, limits)
@@ -96,7 +114,12 @@ def prepare(
             f"The program's checks cannot read a {lane.hal_driver} device's memory",
             "Use a CPU driver, or return the results and give --expected-output.",
         )
-    notes = (*workload.notes, *compiled.notes, *left_out(workload, compiled.contents, calls))
+    notes = (
+        *workload.notes,
+        *compiled.notes,
+        *devices.notes(workload, lane),
+        *left_out(workload, compiled.contents, calls),
+    )
     # A source that has been compiled may be edited: trials read only its module.
     data = [path for path in workload.files if path not in workload.programs]
     stamps = Stamps.of([*compiled.modules, *data])

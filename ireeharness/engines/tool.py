@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
-from ireeharness.engines import errors, sequence, stock
+from ireeharness.engines import errors, outputs, sequence, stock
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
@@ -16,7 +16,7 @@ from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.host.child import Argv, Ended
-from ireeharness.results.finding import LOAD
+from ireeharness.results.finding import LOAD, TEARDOWN
 from ireeharness.workload import NULL, Value, dtypes, values
 from ireeharness.workload.binding import SCALAR_TYPES, declared_types
 
@@ -56,7 +56,7 @@ def arguments(
 class ToolRunner(OneShotRunner):
     def __init__(self, setting: Setting, tool: Path) -> None:
         super().__init__(setting)
-        self._tool = tool
+        self._tool, self._has_reported = tool, False
         several = len(setting.modules) > 1 or sequence.as_one(setting.calls).source
         if several and not setting.runtime_release.at_least("20230524.529"):
             raise CannotTest(
@@ -74,31 +74,56 @@ class ToolRunner(OneShotRunner):
                 self._outputs.append((index, printed))
 
     def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
-        outputs = [
+        ours = [
             "--output=-" if printed else f"--output=@{folder / f'output{number}.npy'}"
             for number, (_, printed) in enumerate(self._outputs)
         ]
         printing = [stock.PRINT_EVERYTHING] if any(printed for _, printed in self._outputs) else []
-        return [self._tool, *arguments(self.setting, folder, flags), *outputs, *printing]
+        flags = [flag for flag in flags if not flag.startswith(outputs.FLAG)]
+        return [self._tool, *arguments(self.setting, folder, flags), *ours, *printing]
 
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
         called = "EXEC @" in ended.output or "invoking function" in ended.output
         # Its output is buffered, so only an orderly failure shows that the call never began.
         only_call = 0 if len(self.setting.calls) == 1 else None
         place = LOAD if ended.returncode > 0 and not called else only_call
-        if ended.returncode == 0 or (trial.findings and self._wrote_all(monitor.folder, ended)):
+        if ended.returncode == 0 and not called:  # a flag such as --list_devices ends it early
+            raise CannotTest(f"{self._tool.name} ended without making the call", "Check its flags.")
+        if ended.returncode == 0:
             self._read_results(monitor.folder, trial, ended.output)
+            self._report_once(trial, ended)
+        elif trial.findings and self._read_if_whole(monitor.folder, trial, ended):
+            trial.findings = [
+                self._placed(f, TEARDOWN) if f.kind in ("hang", "crash") else f
+                for f in trial.findings
+            ]
         elif ended.returncode > 0 and not trial.findings:
             if not (called or errors.has_status(ended.output)):
                 raise CannotTest(f"{self._tool} did not start: {ended.output.strip()[-600:]}")
             monitor.add_exit(trial, ended, place)
         if len(self.setting.calls) == 1:
-            trial.findings = [self._placed(finding, place) for finding in trial.findings]
+            trial.findings = [f if f.step else self._placed(f, place) for f in trial.findings]
 
-    def _wrote_all(self, folder: Path, ended: Ended) -> bool:
-        """A sanitizer that has reported fails the process at its very end."""
-        files = [folder / f"output{n}.npy" for n, (_, p) in enumerate(self._outputs) if not p]
-        return ended.returncode > 0 and bool(files) and all(file.exists() for file in files)
+    def _report_once(self, trial: Trial, ended: Ended) -> None:
+        """Gives the user what their flags ask the tool to write or print."""
+        if self._has_reported:
+            return
+        self._has_reported = True
+        flags = stock.run_flags(self.setting.workload, self.setting.lane)
+        outputs.write(flags, [value for results in trial.results.values() for value in results])
+        if any(flag.startswith(("--print_", "--trace_", "--dump_")) for flag in flags):
+            log = cache.store("log", "iree-run-module.log", ended.output.encode())
+            self.notes.append(f"What {self._tool.name} printed is in {log}")
+
+    def _read_if_whole(self, folder: Path, trial: Trial, ended: Ended) -> bool:
+        """Whether the tool had written every result when it failed, so that the calls were over."""
+        try:
+            self._read_results(folder, trial, ended.output)
+        except CannotTest:
+            trial.results = {}
+        if not self._outputs:  # then nothing shows it
+            trial.results = {}
+        return bool(trial.results)
 
     def _read_results(self, folder: Path, trial: Trial, output: str) -> None:
         lines = iter(_PRINTED.findall(output))

@@ -15,7 +15,7 @@ EVERY_SITE = ("all",)
 """As a lane's `holds`: sweep the whole scheduler, a group of sites in each trial."""
 SANITIZERS: tuple[Sanitizer, ...] = ("plain", "asan", "tsan")
 
-_BACKEND_OF_DRIVER = {
+BACKEND_OF_DRIVER = {
     "vmvx": "vmvx",
     "cuda": "cuda",
     "hip": "rocm",
@@ -68,7 +68,7 @@ class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def target_backend(self) -> str:
-        return self.backend or _BACKEND_OF_DRIVER.get(self.driver.partition(":")[0], "llvm-cpu")
+        return self.backend or BACKEND_OF_DRIVER.get(self.driver.partition(":")[0], "llvm-cpu")
 
     def on_driver(self, driver: str, backend: str | None = None) -> "Lane":
         """Spells each combination in one way, so that equal lanes compare equal."""
@@ -76,7 +76,16 @@ class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
         workers = self.workers if driver == "local-task" else None
         holds = self.holds if driver == "local-task" else ()
         driver = "vmvx" if (backend, driver) == ("vmvx", "local-task") else driver
-        return self.replace(driver=driver, backend=backend, workers=workers, holds=holds)
+        return self.with_driver(driver).replace(backend=backend, workers=workers, holds=holds)
+
+    def with_driver(self, driver: str) -> "Lane":
+        """A program's further CPU devices move along with its first."""
+        moved = self.replace(driver=driver)
+        if moved.hal_driver == self.hal_driver or not moved.on_cpu:
+            return moved
+        further = f"--device={moved.hal_driver}"
+        flags = (further if flag.startswith("--device=local-") else flag for flag in self.run_flags)
+        return moved.replace(run_flags=tuple(flags))
 
     @property
     def label(self) -> str:

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,13 +69,21 @@ class WheelSession:
         modules = [rt.create_hal_module(self._instance, self._device)]
         scopes: dict[str, Any] = {}
         for scope, path in self._setup.parameters:
-            scopes.setdefault(scope, rt.ParameterIndex()).load(path)
+            self._index(scopes.setdefault(scope, rt.ParameterIndex()), Path(path))
         if scopes:
             providers = [index.create_provider(scope=scope) for scope, index in scopes.items()]
             modules.append(rt.create_io_parameters_module(self._instance, *providers))
         programs = [rt.VmModule.mmap(self._instance, path) for path in self._setup.modules]
         self._mapped += [*scopes.values(), *programs]
         return modules + programs
+
+    def _index(self, index: Any, path: Path) -> None:
+        """Through a descriptor, as iree-run-module does it, in the releases that can."""
+        if not hasattr(self._rt.FileHandle, "wrap_fd"):
+            index.load(str(path))
+            return
+        with path.open("rb") as file:  # IREE duplicates it
+            index.load_from_file_handle(self._rt.FileHandle.wrap_fd(file.fileno()), path.suffix[1:])
 
     def upload(self, value: Value) -> Handle:
         if value is NULL or value.scalar:
