@@ -121,7 +121,9 @@ def _drivers(values: dict[str, Any]) -> tuple[str, ...]:
     from ireeharness.compiler.devices import driver_for
 
     named = [driver.removesuffix("://") for driver in _listed(values["drivers"])]
-    return tuple(dict.fromkeys(filter(None, named or [driver_for(values["compile_flags"])])))
+    if not named and (asked := driver_for(values["compile_flags"])):
+        return (asked,)
+    return tuple(dict.fromkeys(named))
 
 
 def _sanitizer(name: str) -> Sanitizer:

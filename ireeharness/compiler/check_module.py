@@ -62,7 +62,6 @@ def source(modules: Sequence[Module]) -> str:
     import jinja2
 
     imports = _imports(modules)
-    lacks_device = imports.get("expect_all_true") == "r" or "rr" in imports.values()
     message, field_ends = FAILED, {}
     for name in FIELDS:
         message += f" {name}=0x{0:016x}"
@@ -74,7 +73,6 @@ def source(modules: Sequence[Module]) -> str:
     text = Path(__file__).with_suffix(".mlir.j2").read_text()
     template: jinja2.Template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
-        takes_device=not lacks_device,
         takes_tolerance=imports.get("expect_almost_eq", "").endswith("ff"),
         formats=formats,
         message=message,

@@ -1,9 +1,10 @@
 """From a workload and a lane to the modules that the runtime loads."""
 
 import json
+import mmap
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ireeharness.compiler.probe_plan import ProbePlan, plan
 from ireeharness.compiler.tools import Compiler, compiler_of
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
-from ireeharness.results import Lane, Limits
+from ireeharness.results import Fault, Lane, Limits
 from ireeharness.toolchain import flags as sanitizer_flags
 from ireeharness.workload import Workload, vmfb
 from ireeharness.workload.spec import is_module
@@ -94,6 +95,8 @@ def compile_workload(
             )
     folder = modules[-1].parent
     statistics = None if prebuilt or workload.companions else _statistics(folder / _STATISTICS)
+    if statistics and statistics.stateless and _may_have_variables(workload.program):
+        statistics = replace(statistics, stateless=False)
     checker = _checker(compiler, contents, limits) if check_module.is_needed(contents) else None
     return Compiled(
         tuple(modules), contents, folder, tuple(flags), probe, statistics, tuple(notes), checker
@@ -123,6 +126,8 @@ def _checker(compiler: Compiler, contents: Sequence[vmfb.Module], limits: Limits
             f"The program's checks cannot run on IREE {compiler.name}: {error.cause}",
             "Use a later release.",
         ) from error
+    except Fault as fault:  # it says nothing of the user's program
+        raise CannotTest(f"The check module did not compile: {fault.finding.message}") from fault
 
 
 def compile_program(
@@ -185,6 +190,12 @@ def lower_to_vm(workload: Workload, lane: Lane, limits: Limits, program: Path) -
     flags = compile_flags.override(flags, [*printing, "--mlir-elide-elementsattrs-if-larger=8"])
     text = compile_program(compiler, program, flags, limits, env, probe).read_text(errors="replace")
     return text.replace(STDIN, str(program))
+
+
+def _may_have_variables(program: Path) -> bool:
+    """The compiler's statistics count only those that are tensors."""
+    with program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return any(text.find(word) >= 0 for word in (b"mutable", b"global.store"))
 
 
 def _statistics(path: Path) -> Statistics | None:

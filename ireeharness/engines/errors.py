@@ -24,6 +24,7 @@ _BAD_PARAMETERS = re.compile(
     r"|safetensors|gguf|IRPA|io/(?:formats|parameter)",
     re.IGNORECASE,
 )
+_UNRESOLVED = re.compile(r"optional import .* not resolved")
 _DAMAGED = re.compile(r"[Ff]lat[Bb]uffer|bytecode verif|verifier\.c")
 _MISFIT = re.compile(
     r"version mismatch|signature mismatch|required import|resolving module|module features"
@@ -60,6 +61,10 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
         raise UsageError(
             f"The parameters do not fit the module: {words}",
             "Check each --parameters SCOPE=FILE: the scope, and that the file is the right one.",
+        )
+    if _UNRESOLVED.search(text):
+        raise CannotTest(
+            f"The program calls what no module provides: {words}", "Give its --module."
         )
     prebuilt = setting.workload.is_prebuilt
     mixed = prebuilt or lane.iree_runtime or lane.runtime

@@ -39,7 +39,14 @@ class XlaReference:
     ) -> Sequence[Intermediate]:
         job = Job.of(workload)
         job = replace(job, calls=job.calls[: call + 1], stop_below=None)
-        return list(self._ask("bench:trace", f"Tracing {workload.name} on XLA", seconds, job))
+        traced = self._ask("bench:trace", f"Tracing {workload.name} on XLA", seconds, job)
+        # The cache goes by contents, so what it holds has `-` for the program's path.
+        return [
+            step._replace(source=f"{workload.program}{step.source[1:]}")
+            if (step.source or "").startswith("-:")
+            else step
+            for step in traced
+        ]
 
     def excuse(
         self,

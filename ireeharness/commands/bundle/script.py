@@ -7,6 +7,7 @@ import shlex
 from ireeharness.commands import rerun
 from ireeharness.commands.bundle.manifest import ISSUE, WORKLOAD, Manifest
 from ireeharness.commands.bundle.steps import Steps
+from ireeharness.compiler import check_module
 from ireeharness.engines import stock
 from ireeharness.results import Finding, Limits
 from ireeharness.results.wording import one_line
@@ -46,7 +47,10 @@ _SIGNS = {
     "hang": ('[ "$status" -eq 124 ]', "it had not ended after $seconds s"),
     "crash": (f'{_DIED} || grep -q "Stack dump:" "$out/log"', "it died, with status $status"),
     "error": ('[ "$status" -ne 0 ] && grep -q {status} "$out/log"', "it ended with an error"),
-    "wrong-result": ('grep -q "^\\[FAILED\\]" "$out/log"', "a result is wrong"),
+    "wrong-result": (
+        f'grep -q -e "^\\[FAILED\\]" -e "{check_module.FAILED}" "$out/log"',
+        "a result is wrong",
+    ),
     "memory-limit": (f'{_DIED} || grep -q RESOURCE_EXHAUSTED "$out/log"', "it ran out of memory"),
 }
 _KINDS_SEEN = (*_SIGNS, "stack-overflow")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from ireeharness.apple import targets
 from ireeharness.commands.bundle.expected import expected_flags
 from ireeharness.commands.bundle.manifest import Manifest
-from ireeharness.compiler import cpu
+from ireeharness.compiler import check_module, cpu
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.engines import sequence, stock
 from ireeharness.engines.select import prepare, resolve
@@ -74,13 +74,19 @@ def spell_steps(
     ]
     if manifest.finding and manifest.finding.in_compiler:
         return result
+    if workload.separate and manifest.finding and manifest.finding.call is not None:
+        workload = workload.with_calls([manifest.finding.call]) or workload
     try:
         # Only the calls are wanted, so a module that is too large to run here must not be refused.
-        calls = prepare(workload, lane, Limits(memory=1 << 60)).calls
+        setting = prepare(workload, lane, Limits(memory=1 << 60))
+        calls, contents = setting.calls, setting.compiled.contents if setting.compiled else ()
         call = sequence.as_one(calls)
     except (CannotTest, Fault) as error:
         result.obstacle = error.cause if isinstance(error, CannotTest) else error.finding.message
         return result
+    if has_checks := check_module.is_needed(contents):
+        (folder.root / "check-module.mlir").write_text(check_module.source(contents))
+        modules.insert(0, compiled("check-module.mlir", check_module.FLAGS))
     if call.source:
         (folder.root / "calls.mlir").write_text(call.source)
         modules.append(compiled("calls.mlir", sequence.FLAGS))
@@ -91,7 +97,7 @@ def spell_steps(
     inputs = [folder.spell(value) for value in call.inputs]
     more = [*expected, *stock.run_flags(as_packed, lane)]
     result.run = _for_shell(stock.run_arguments(None, modules, packed, call.function, inputs, more))
-    result.checks_results = bool(expected)
+    result.checks_results = has_checks or bool(expected)
     return result
 
 

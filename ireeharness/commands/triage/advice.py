@@ -84,6 +84,8 @@ def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
         return "Only the CPU's layers can be told apart here. Use the GPU's own debugger."
     if facts.is_a("hang") and facts.symptom.details.get("progressing"):
         return "It was still working when stopped. Raise --timeout, or check its loops' conditions."
+    if "check" in facts.symptom.details:
+        return "Work out by hand what the check should expect."
     if facts.is_a("error"):
         return (
             "Check the inputs against the error's text. `ireeharness bisect` finds where it began."

@@ -106,6 +106,13 @@ def _other_backend(f: Facts) -> X:
     return X.NATIVE if _on_vmvx(f) else X.VMVX
 
 
+def _check_may_be_wrong(f: Facts) -> bool:
+    if "check" not in f.symptom.details or f[X.REFERENCE].status != "skip":
+        return False
+    other = _other_backend(f)
+    return _wrong_alike(f, X.GENERIC_CPU if f[other].status == "skip" else other)
+
+
 _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."
 
 RULES = (
@@ -170,6 +177,12 @@ RULES = (
             and f.passes(X.OTHER_RUNTIME)
         ),
         "Every driver fails, and the same module passes on another release's runtime.",
+    ),
+    Rule(
+        "undetermined",
+        _check_may_be_wrong,
+        "The check fails on the same numbers however the program is compiled. XLA cannot be asked, "
+        "so either the check is wrong or the compiler's early stages are.",
     ),
     Rule(
         "compiler",

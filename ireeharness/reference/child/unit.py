@@ -39,7 +39,7 @@ class Unit:
 
 class Program:
     def __init__(self, path: Path) -> None:
-        self._path, self._module = path, _parse(path)
+        self._module = _parse(path)
         inline(self._module)
         run_passes(self._module, "linalg-generalize-named-ops")
         top = [view.operation for view in self._module.body.operations]
@@ -62,7 +62,7 @@ class Program:
                 op.clone(ir.InsertionPoint(module.body))
         editor = Editor(module)
         _specialize(editor, function, shapes)
-        exposed = _expose(editor, self._path) if expose else []
+        exposed = _expose(editor) if expose else []
         for op in editor.ops():
             if op.name.startswith(_CHECK) and op.parent == editor.main:
                 op.erase()
@@ -129,7 +129,7 @@ def _specialize(editor: Editor, function: str, shapes: Sequence[tuple[int, ...]]
             argument.set_type(ir.RankedTensorType.get(list(shape), ir.Type.parse(element(kind))))
 
 
-def _expose(editor: Editor, program: Path) -> list[tuple[str, str | None]]:
+def _expose(editor: Editor) -> list[tuple[str, str | None]]:
     ops = [view.operation for view in editor.body.operations]
     tensors = [(op, result) for op in ops for result in op.results if is_tensor(result.type)]
     tensors += [(op, value) for op in ops if op.name.startswith(_CHECK) for value in _checked(op)]
@@ -138,7 +138,7 @@ def _expose(editor: Editor, program: Path) -> list[tuple[str, str | None]]:
     def source(op: Any) -> str | None:
         """Callees come before their callers. The parser calls the program itself `-`."""
         place = re.search(r'"([^"]+)":(\d+)', str(op.location))
-        return f"{program if place[1] == '-' else place[1]}:{place[2]}" if place else None
+        return f"{place[1]}:{place[2]}" if place else None
 
     return [(op.name, source(op)) for op, _ in tensors]
 
