@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
-from ireeharness.engines import errors, outputs, sequence, stock
+from ireeharness.engines import errors, sequence, stock
 from ireeharness.engines.base import Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
@@ -56,7 +56,8 @@ def arguments(
 class ToolRunner(OneShotRunner):
     def __init__(self, setting: Setting, tool: Path) -> None:
         super().__init__(setting)
-        self._tool, self._has_reported = tool, False
+        self._tool = tool
+        self._log: Path | None = None
         several = len(setting.modules) > 1 or sequence.as_one(setting.calls).source
         if several and not setting.runtime_release.at_least("20230524.529"):
             raise CannotTest(
@@ -74,13 +75,14 @@ class ToolRunner(OneShotRunner):
                 self._outputs.append((index, printed))
 
     def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
-        ours = [
+        outputs = [
             "--output=-" if printed else f"--output=@{folder / f'output{number}.npy'}"
             for number, (_, printed) in enumerate(self._outputs)
         ]
         printing = [stock.PRINT_EVERYTHING] if any(printed for _, printed in self._outputs) else []
-        flags = [flag for flag in flags if not flag.startswith(outputs.FLAG)]
-        return [self._tool, *arguments(self.setting, folder, flags), *ours, *printing]
+        if own := next((flag for flag in flags if flag.startswith("--output=")), None):
+            raise UsageError(f"{own} cannot go to the runtime", "Give it to `run` itself.")
+        return [self._tool, *arguments(self.setting, folder, flags), *outputs, *printing]
 
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
         called = "EXEC @" in ended.output or "invoking function" in ended.output
@@ -91,7 +93,7 @@ class ToolRunner(OneShotRunner):
             raise CannotTest(f"{self._tool.name} ended without making the call", "Check its flags.")
         if ended.returncode == 0:
             self._read_results(monitor.folder, trial, ended.output)
-            self._report_once(trial, ended)
+            self._keep_printed(ended)
         elif trial.findings and self._read_if_whole(monitor.folder, trial, ended):
             trial.findings = [
                 self._placed(f, TEARDOWN) if f.kind in ("hang", "crash") else f
@@ -104,16 +106,12 @@ class ToolRunner(OneShotRunner):
         if len(self.setting.calls) == 1:
             trial.findings = [f if f.step else self._placed(f, place) for f in trial.findings]
 
-    def _report_once(self, trial: Trial, ended: Ended) -> None:
-        """Gives the user what their flags ask the tool to write or print."""
-        if self._has_reported:
-            return
-        self._has_reported = True
+    def _keep_printed(self, ended: Ended) -> None:
+        """Once, for a user whose flags ask the tool to print something."""
         flags = stock.run_flags(self.setting.workload, self.setting.lane)
-        outputs.write(flags, [value for results in trial.results.values() for value in results])
-        if any(flag.startswith(("--print_", "--trace_", "--dump_")) for flag in flags):
-            log = cache.store("log", "iree-run-module.log", ended.output.encode())
-            self.notes.append(f"What {self._tool.name} printed is in {log}")
+        if not self._log and any(flag.startswith(("--print_", "--trace_")) for flag in flags):
+            self._log = cache.store("log", "iree-run-module.log", ended.output.encode())
+            self.notes.append(f"What {self._tool.name} printed is in {self._log}")
 
     def _read_if_whole(self, folder: Path, trial: Trial, ended: Ended) -> bool:
         """Whether the tool had written every result when it failed, so that the calls were over."""

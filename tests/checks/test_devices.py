@@ -130,9 +130,8 @@ def test_no_runtime_flag_is_dropped(doubling, tmp_path):
     assert run(workload, run_flags=("--task_topology_group_count=0",)).status == "pass"
     assert "absent.so" in run(workload, run_flags=("--executable_plugin=absent.so",)).reason
     assert run(workload, run_flags=("--list_drivers",)).status == "skip"
-    flags = (f"--output=@{tmp_path / 'y.npy'}", "--print_statistics")
+    flags = ("--print_statistics",)
     log = run(workload, run_flags=flags).notes[-1].partition(" is in ")[2]
-    assert np.load(tmp_path / "y.npy").tolist() == [2, 4]
     assert "DEVICE_LOCAL" in tmp_path.joinpath(log).read_text()
     with pytest.raises(UsageError, match="--print_statistics"):
         run(workload, engine="wheel", run_flags=("--print_statistics",))
@@ -149,3 +148,11 @@ def test_parameters_are_read_as_the_stock_tool_reads_them(doubling, tmp_path):
         assert runner.trial().results[0][0].array.tolist() == [2, 4]
         mapped = psutil.Process(runner._monitor.child.pid).memory_maps()
     assert str(weights) not in [region.path for region in mapped]
+
+
+@pytest.mark.parametrize(("first", "step"), [('"$@"', "teardown"), (":", "call 1 (main)")])
+@pytest.mark.gate
+def test_the_tool_hangs_in_teardown_once_its_results_are_written(doubling, first, step):
+    lane = Lane(launcher=("sh", "-c", f"{first}; exec sleep 600", "sh"))
+    (finding,) = run_lane(doubling(), lane, Limits()).result.findings
+    assert (finding.kind, finding.step) == ("hang", step)
