@@ -145,4 +145,4 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
 def _parses(compiler: Compiler, program: Path) -> bool:
     argv = [str(compiler.tool("iree-opt")), "-", "-o", "/dev/null"]
     with _source(program) as source:
-        return run(argv, stdin=source).returncode == 0
+        return run(argv, stdin=source, who="iree-opt").returncode == 0

@@ -61,7 +61,8 @@ class Compiler(ABC):
         def ask() -> list[str]:
             program = cache.store("program", "wide.mlir", _WIDE_PROGRAM.encode())
             to_flow = ["--iree-hal-target-backends=vmvx", "--compile-to=flow"]
-            ended = child.run([self.tool("iree-compile"), program, *to_flow, *flags])
+            argv: child.Argv = [self.tool("iree-compile"), program, *to_flow, *flags]
+            ended = child.run(argv, who="iree-compile")
             if ended.returncode:  # releases too old to read this demote unless told not to
                 kept = " ".join(flag for flag in flags if flag.lower().endswith(("=false", "=0")))
                 return [name for name in _WIDE_TYPES if name not in kept]

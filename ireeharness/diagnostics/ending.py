@@ -1,6 +1,5 @@
 """Turns the way that a child ended into a finding."""
 
-import signal
 from pathlib import Path
 
 from ireeharness.diagnostics.dump import Dump
@@ -21,8 +20,6 @@ UNFINISHED = {
 }
 """The stops that are no fault, with the reason for the skip."""
 
-_NEARLY_ALL = 0.8
-
 
 def require_own_fault(
     child: Child,
@@ -37,18 +34,12 @@ def require_own_fault(
 
     It may still be running. `requested` is the size of the largest allocation that it tried.
     """
-    number = max(0, -ended.returncode) if ended and not ended.stopped else 0
-    if number == signal.SIGKILL and child.peak_memory > child.memory_limit * _NEARLY_ALL:
-        number = 0  # a runaway, which the system stopped before we could
+    failure = child.failure(who, output, ended)
     mapped, writable = dump.mapped if dump else (0, 0)
-    failure = trouble.Failure(
-        who,
-        output,
-        number,
-        child.cpu_seconds,
-        max(child.peak_address_space, mapped) + requested,
-        max(child.peak_data, writable) + requested,
-        dump.overflow[1] if dump and dump.overflow else 0,
+    failure = failure._replace(
+        address_space=max(failure.address_space, mapped) + requested,
+        data=max(failure.data, writable) + requested,
+        overflowed_stack=dump.overflow[1] if dump and dump.overflow else 0,
     )
     trouble.require_none(failure, folder)
 

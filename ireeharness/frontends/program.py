@@ -52,4 +52,4 @@ def _as_the_compiler_reads(program: Path) -> dict[str, bool]:
             "-o",
             printed,
         ]
-        return {} if child.run(argv).returncode else files.public_functions(printed)
+        return {} if child.run(argv, who="iree-opt").returncode else files.public_functions(printed)

@@ -16,7 +16,7 @@ from typing import IO, Literal, Self
 import psutil
 
 from ireeharness.errors import CannotTest
-from ireeharness.host import stopping
+from ireeharness.host import stopping, trouble
 from ireeharness.host.machine import cores, usable_memory
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -38,6 +38,8 @@ _LONER_SECONDS = 5.0
 
 # Of a longer log we read both ends: the first fault is at the start and the fatal one at the end.
 _OUTPUT_LIMIT = 8 << 20
+
+_NEARLY_ALL = 0.8
 
 _STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 _AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, *_STOPPED)
@@ -72,9 +74,8 @@ class Child:
     ) -> None:
         self.memory_limit = memory_limit or usable_memory()
         self.peak_memory = 0
-        self.peak_address_space = self.peak_data = 0
-        """Of any one of its processes, as a ulimit counts them."""
-        self.cpu_seconds = 0.0
+        self._address_space = self._data = 0  # the most of any one process, as a ulimit counts
+        self._cpu = 0.0
         self.started = self._family_at = time.monotonic()
         self._read = self._reserved = 0
         self._log = tempfile.TemporaryFile(mode="a+b")  # noqa: SIM115 - closed by close()
@@ -151,13 +152,13 @@ class Child:
             with suppress(psutil.Error):
                 info = process.memory_info()
                 memory += info.rss
-                self.peak_address_space = max(self.peak_address_space, info.vms)
-                self.peak_data = max(self.peak_data, getattr(info, "data", 0))
+                self._address_space = max(self._address_space, info.vms)
+                self._data = max(self._data, getattr(info, "data", 0))
                 if memory > self.memory_limit:
                     self._reserved = max(self._reserved, getattr(info, "data", 0))
                 cpu += sum(process.cpu_times()[:4])
         self.peak_memory = max(self.peak_memory, memory)
-        self.cpu_seconds = max(self.cpu_seconds, cpu)
+        self._cpu = max(self._cpu, cpu)
         return memory, cpu
 
     def _find_family(self) -> None:
@@ -204,6 +205,13 @@ class Child:
             data = os.pread(log, half, start) + b"\n...\n" + os.pread(log, half, self._read - half)
         return data.decode(errors="replace")
 
+    def failure(self, who: str, output: str, ended: Ended | None) -> trouble.Failure:
+        """What `trouble` needs to know. Without `ended`, it has failed but still runs."""
+        number = max(0, -ended.returncode) if ended and not ended.stopped else 0
+        if number == signal.SIGKILL and self.peak_memory > self.memory_limit * _NEARLY_ALL:
+            number = 0  # a runaway, which the system stopped before we could
+        return trouble.Failure(who, output, number, self._cpu, self._address_space, self._data)
+
     def finish(self, stopped: Stop | None = None) -> Ended:
         """Ends whatever still runs, and sums the child up."""
         self.kill()
@@ -235,8 +243,13 @@ def run(
     stdin: IO[bytes] | None = None,
     timeout: float | None = None,
     memory_limit: int | None = None,
+    who: str | None = None,
 ) -> Ended:
-    """Runs a helper program to its end. Raises `OutOfTime` at this thread's deadline."""
+    """Runs a helper program to its end. Raises `OutOfTime` at this thread's deadline.
+
+    Name it in `who` if its failure would be taken for an answer. One that the machine caused then
+    raises `MachineTrouble`.
+    """
     with Child(argv, env=env, cwd=cwd, stdin=stdin, memory_limit=memory_limit) as child:
 
         def overdue(_cpu: float) -> Stop | None:
@@ -244,7 +257,10 @@ def run(
             late = timeout is not None and time.monotonic() - child.started > timeout
             return "timeout" if late else None
 
-        return child.finish(supervise(child, overdue))
+        ended = child.finish(supervise(child, overdue))
+    if who and ended.returncode and not ended.stopped:
+        trouble.require_none(child.failure(who, ended.output, ended))
+    return ended
 
 
 def describe_exit(returncode: int) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ireeharness.errors import CannotTest, HarnessError
-from ireeharness.host import cache, child
+from ireeharness.host import cache, child, trouble
 from ireeharness.locations import PACKAGE
 from ireeharness.units import format_size
 
@@ -33,7 +33,8 @@ def call_in_child(target: str, /, **arguments: object) -> Any:
         request, reply = folder / "request", folder / "reply"
         request.write_bytes(pickle.dumps((target, arguments), pickle.HIGHEST_PROTOCOL))
         argv = [*module_command("ireeharness.host.python"), str(request), str(reply)]
-        ended = child.run(argv, env={"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"})
+        env = {"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"}
+        ended = child.run(argv, env=env, who=target)
         if ended.stopped == "memory":
             raise CannotTest(
                 f"{target} needs more than the {format_size(ended.memory_limit)} that is free",
@@ -45,8 +46,9 @@ def call_in_child(target: str, /, **arguments: object) -> Any:
                 f"{target} ended with {child.describe_exit(ended.returncode)}:\n{last_lines}"
             )
         result = pickle.loads(reply.read_bytes())
-    if isinstance(result, HarnessError):
-        raise result
+        if isinstance(result, HarnessError):
+            trouble.require_none(trouble.Failure(target, result.cause), folder)
+            raise result
     return result
 
 

@@ -71,8 +71,8 @@ class Failure(NamedTuple):
     """The size of a stack that it ran out of."""
 
 
-def require_none(failure: Failure, folder: Path) -> None:
-    """`folder` is where the child had its files."""
+def require_none(failure: Failure, *folders: Path) -> None:
+    """`folders` are where the child had its files."""
     if error := _ulimit_met(failure) or _refusal_in(failure.who, failure.output):
         raise error
     if failure.signal in _FROM_OUTSIDE:
@@ -80,7 +80,7 @@ def require_none(failure: Failure, folder: Path) -> None:
             f"{failure.who} was ended by {signal.Signals(failure.signal).name}, from outside",
             "Look for what sent it, such as the system's out-of-memory killer, and run it again.",
         )
-    require_room(folder)
+    require_room(*folders)
 
 
 def fit_into_limits() -> None:
@@ -92,9 +92,9 @@ def fit_into_limits() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def require_room(folder: Path) -> None:
+def require_room(*folders: Path) -> None:
     """There, and where children's output goes. It tries a write, as quotas do not show in `df`."""
-    for place in (folder, Path(tempfile.gettempdir())):
+    for place in (*folders, Path(tempfile.gettempdir())):
         try:
             with tempfile.TemporaryFile(dir=place) as file:
                 reserve(file, min(_LEAST_ROOM, _limit(resource.RLIMIT_FSIZE) or _LEAST_ROOM))

@@ -10,7 +10,6 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
@@ -21,7 +20,7 @@ from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines.base import Trial
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker.protocol import digest
-from ireeharness.errors import CannotTest, HarnessError
+from ireeharness.errors import CannotTest, HarnessError, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.results import Against, Details, Finding, Lane
 from ireeharness.results.signature import signature
@@ -121,8 +120,12 @@ def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgem
         seen.add(again)
         asked_about.append(call)
         if ask:
-            with suppress(HarnessError):
+            try:
                 excuse = find_excuse(setting, call, result, actual, until - time.monotonic())
+            except MachineTrouble:
+                raise  # the difference may well be benign
+            except HarnessError:
+                pass
         if excuse is None:
             name = judgement.against
             judgement.fault = _wrong(setting, call, result, mismatch, name, "reference")

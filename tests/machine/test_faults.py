@@ -103,7 +103,7 @@ def cases():
     for seed in range(5 * len(FAULTS)):
         fault = FAULTS[seed % len(FAULTS)]
         marks = [pytest.mark.gate] if seed < len(FAULTS) else [pytest.mark.slow]
-        marks = [] if seed < len(FAULTS) and fault in (prune, edit_a_file) else marks
+        marks = [] if seed < len(FAULTS) and fault is edit_a_file else marks
         yield pytest.param(fault, seed, id=f"{fault.__name__}-{seed}", marks=marks)
 
 

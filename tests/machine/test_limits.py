@@ -50,3 +50,14 @@ def test_a_nearly_full_disk(spawn, outcome, small_disk, double, tmp_path, size):
     status, text, report = outcome(run)
     assert (status, report["lanes"][0]["machine_trouble"]) == (125, True)
     assert "No space left" in text
+
+
+@pytest.mark.gate
+def test_a_reference_that_meets_a_limit_makes_no_fault_of_a_benign_difference(
+    shell, case, tmp_path
+):
+    source, *arguments = case("float-to-int-overflow", release=None, expected=False)
+    (tmp_path / "x.mlir").write_text(f"{source.read_text()}// {tmp_path}\n")  # not in the cache
+    lanes = ["--driver=local-sync,vmvx", "--sanitizer=plain"]
+    status, text, _ = shell('ulimit -v 900000; "$@"', "matrix", "x.mlir", *arguments, *lanes)
+    assert (status, "`ulimit -v`" in text) == (125, True), text

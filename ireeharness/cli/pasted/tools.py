@@ -53,4 +53,4 @@ def runtime_flags() -> Mapping[str, Takes]:
 def _ask(tool: str, flag: str) -> str:
     from ireeharness.host import child, releases
 
-    return child.run([releases.get().tool(tool), flag]).output
+    return child.run([releases.get().tool(tool), flag], who=tool).output
