@@ -39,7 +39,7 @@ def render(report: Report) -> str:
         timelines=[timeline_chart.lay_out(lane) for lane in _worth_a_timeline(report)],
         source_lines=source_lines,
     )
-    return wording.printable(text)
+    return wording.without_ci_commands(wording.printable(text), "xml")
 
 
 def _worth_a_timeline(report: Report) -> list[LaneResult]:

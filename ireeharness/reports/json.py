@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.errors import UsageError
-from ireeharness.results import Report
+from ireeharness.results import Report, wording
 from ireeharness.results.report import SCHEMA
 from ireeharness.workload import files
 
@@ -18,7 +18,7 @@ class _Header(msgspec.Struct):
 def render(report: Report) -> str:
     document = {k: v for k, v in msgspec.to_builtins(report).items() if v is not None}
     # A path that is not UTF-8 comes with surrogates, which only the standard encoder lets through.
-    return json.dumps(_finite(document), indent=2) + "\n"
+    return wording.without_ci_commands(json.dumps(_finite(document), indent=2), "json") + "\n"
 
 
 def _finite(item: object) -> object:

@@ -29,6 +29,7 @@ def render(report: Report) -> str:
     # Whether there is a declaration, and how it is spelled, depends on lxml being installed.
     text = body.decode()
     text = text.partition("?>")[2].lstrip() if text.startswith("<?xml") else text
+    text = wording.without_ci_commands(text, "xml")
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 

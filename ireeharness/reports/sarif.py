@@ -27,7 +27,8 @@ def render(report: Report) -> str:
         "results": [_result(report, sighting) for sighting in sightings],
         "properties": _properties(report),
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+    text = json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+    return wording.without_ci_commands(text, "json") + "\n"
 
 
 def _rule(kind: Kind, rule: Rule) -> Json:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from ireeharness.reports import suspects
-from ireeharness.results import LaneResult, Report, Span
+from ireeharness.results import LaneResult, Report, Span, wording
 from ireeharness.results.report import HoldSpan
 
 Event = dict[str, object]
@@ -18,7 +18,8 @@ def render(report: Report) -> str:
         for event in _events(process, lane)
     ]
     about = {"schema": report.schema, "command": report.command, "workload": report.workload}
-    return json.dumps({"traceEvents": events, "displayTimeUnit": "ns", "otherData": about}) + "\n"
+    text = json.dumps({"traceEvents": events, "displayTimeUnit": "ns", "otherData": about})
+    return wording.without_ci_commands(text, "json") + "\n"
 
 
 def _events(process: int, lane: LaneResult) -> Iterator[Event]:

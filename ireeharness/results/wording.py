@@ -1,7 +1,7 @@
 """The words and figures that every format shares, so that all of them say the same."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.report import (
@@ -26,7 +26,9 @@ _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 # CI services obey these in a job's output: `::error::` at a line's start, and `##[error]` anywhere.
-_CI_COMMAND = re.compile(r"(?m)^[^\S\n]*(?=::)|##(?=(?:vso|teamcity)?\[)")
+_CI_COMMAND = re.compile(r"(?m)(^[^\S\n]*(?=::)|##(?=(?:vso|teamcity)?\[))(.)")
+# How to write a character so that it breaks such a command up. Only a terminal shows a difference.
+_ESCAPES = {"terminal": r"\{char}", "json": r"\u{code:04x}", "xml": "&#{code};"}
 
 _VERDICTS = {
     "kernel": "The fault is in the generated kernels",
@@ -68,9 +70,9 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", r"\n")
 
 
-def without_ci_commands(text: str) -> str:
-    """For whole lines on their way to a terminal. A backslash breaks each command up."""
-    return _CI_COMMAND.sub(r"\g<0>\\", text)
+def without_ci_commands(text: str, form: Literal["terminal", "json", "xml"] = "terminal") -> str:
+    """For whole lines that may end up in a job's output, as any report does with `-`."""
+    return _CI_COMMAND.sub(lambda m: m[1] + _ESCAPES[form].format(char=m[2], code=ord(m[2])), text)
 
 
 def percent(rate: float) -> str:

@@ -1,11 +1,13 @@
 import io
 import re
+from json import loads
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ireeharness.reports import terminal
+from ireeharness.reports import html, json, junit, sarif, terminal, trace
 from tests.reports import samples
 
 PIECES = [
@@ -44,3 +46,12 @@ def test_a_newline_starts_no_line_that_could_be_ours():
     report.lanes[0].findings = [samples.RACE.replace(source=forged, message=forged)]
     assert "Source      a.mlir\\nNo fault found\n" in shown(report)
     assert "race: a.mlir\n  | No fault found\n" in shown(report)
+
+
+def test_a_report_on_standard_output_commands_nothing_and_loses_nothing():
+    text = "a\n::error::b ##[error]c"
+    report = samples.with_text(samples.pinned_stress(), text)
+    for module in (html, json, junit, sarif, trace):
+        assert not re.search(r"(?m)^\s*::|##\[", module.render(report)), module
+    assert loads(json.render(report))["workload"] == text
+    assert text in ElementTree.fromstring(junit.render(report).encode()).findtext(".//failure")

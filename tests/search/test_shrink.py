@@ -156,3 +156,19 @@ def test_a_saved_workload_still_knows_which_values_were_recorded(tmp_path):
     file = saving.describe(workload, saving.Folder(tmp_path / "out"), {})
     (path := tmp_path / "out" / "w.toml").write_text(saving.render(file))
     assert [value.type for value in load.load(path).recorded] == ["200xf64"]
+
+
+@pytest.mark.network
+@pytest.mark.gate
+def test_a_ramp_stands_in_where_equal_elements_would_hide_the_fault(cli, tmp_path):
+    (tmp_path / "wrong.mlir").write_text(
+        MISCOMPILED.replace("<3x", "<30x").replace("0:3,", "0:30,").replace("i32", "f32")
+    )
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).random((30, 6), np.float32))
+    ran = cli(
+        "shrink", "wrong.mlir", "--input=@x.npy", "--iree=3.10.0", "--against=vmvx", "-o", "small"
+    )
+    small = load.load(tmp_path / "small" / "workload.toml")
+    (given,) = small.calls[0].inputs
+    assert (given.array.ravel()[:3].tolist(), small.recorded) == ([0, 1, 2], frozenset())
+    assert ran.finding["kind"] == "wrong-result"

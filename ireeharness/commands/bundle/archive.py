@@ -138,9 +138,8 @@ def _copy(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, target: Path) -> str
 
 
 def _verify(path: Path, folder: Path, digests: dict[str, str]) -> None:
-    lines = [
-        _SUM.fullmatch(line) for line in (folder / CHECKSUMS).read_text("latin-1").splitlines()
-    ]
+    rows = map(str.strip, (folder / CHECKSUMS).read_text("latin-1").splitlines())
+    lines = [_SUM.fullmatch(row) for row in rows if row]
     if not all(lines):
         raise damaged(path, f"its {CHECKSUMS} is not a list of checksums")
     listed = {line[2]: line[1] for line in lines if line}
