@@ -71,7 +71,8 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     if place == LOAD and _MISFIT.search(text):
         raise CannotTest(
             f"This runtime cannot load the module: {summary}",
-            "Name the release that compiled it with --iree, and a driver that it was compiled for.",
+            "Name the release that compiled it with --iree, and a driver that it was compiled for. "
+            "Another architecture needs --runtime and --launcher.",
         )
     if place == LOAD and _DAMAGED.search(text) and mixed:
         raise (UsageError if prebuilt else CannotTest)(

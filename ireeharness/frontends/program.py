@@ -52,4 +52,5 @@ def _as_the_compiler_reads(program: Path) -> dict[str, bool]:
             "-o",
             printed,
         ]
-        return {} if child.run(argv, who="iree-opt").returncode else files.public_functions(printed)
+        failed = child.run(argv, who="iree-opt").returncode
+        return {} if failed else files.public_functions(printed, printed=True)

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -109,6 +109,8 @@ def placeholder(call: Call, modules: Sequence[Module]) -> Call:
 def _find(name: str, modules: Sequence[Module]) -> tuple[str, Function]:
     main = modules[-1]
     known = {f"{m.name}.{f.name}": (m.name, f) for m in modules for f in m.functions.values()}
+    stand_ins = (f for f in main.functions.values() if f.benchmark == "entry")
+    known |= {f.name.removesuffix("_benchmark"): (main.name, f) for f in stand_ins}
     known |= {f.name: (main.name, f) for f in main.functions.values()}
     if not name:
         name = next(iter(main.functions)) if len(main.functions) == 1 else "main"
@@ -135,6 +137,8 @@ def _arity(function: Function, results: bool) -> int:
 
 
 def _inputs(call: Call, function: Function, earlier: Sequence[BoundCall]) -> tuple[Input, ...]:
+    if function.takes_batch and not call.inputs:
+        call = replace(call, inputs=tuple(parse_all(["1"])))
     signature = f"Its declaration is `{function.declaration}`." if function.declaration else ""
     if len(call.inputs) != (wanted := _arity(function, results=False)):
         raise UsageError(

@@ -19,9 +19,10 @@ from ireeharness.workload.spec import is_module
 PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".vmfb", ".fb")
 _PARAMETER_SUFFIXES = (".irpa", ".gguf", ".safetensors")
 
-# Its name, bare or quoted, and a parenthesis if it takes no arguments.
-_PUBLIC_FUNCTION = re.compile(
-    rb'(?m)^[^/\n]{0,200}?\.func\s+(?:public\s+)?@(?:([\w$.-]+)|"([^"\\\n]+)")\s*\(\s*(\))?'
+# Its name, bare or quoted, and then what shows that it needs no input from the user.
+_PUBLIC_FUNCTION = (
+    rb'[^/\n]{0,200}?\.func\s+(?:public\s+)?@(?:([\w$.-]+)|"([^"\\\n]+)")\s*'
+    rb'\(\s*(\)|.{0,200}iree\.benchmark = "dispatch")?'
 )
 
 MAX_SOURCE_BYTES = 4 << 30
@@ -78,13 +79,18 @@ def program(path: Path, params: Mapping[str, str]) -> Path:
     return cache.store("program", path.name, substitute(text, params).encode())
 
 
-def public_functions(path: Path) -> dict[str, bool]:
-    """Whether each takes arguments. A source is only skimmed, and bytecode shows none."""
+def public_functions(path: Path, printed: bool = False) -> dict[str, bool]:
+    """Whether each needs inputs. A source is only skimmed, and bytecode shows none.
+
+    In one that the compiler has `printed`, the indentation tells the kernels' functions apart.
+    """
     if is_module(path):
         functions = vmfb.read(path).functions.items()
-        return {name: len(f.arguments) > 2 * f.asynchronous for name, f in functions}
+        return {
+            name: len(f.arguments) > 2 * f.asynchronous + f.takes_batch for name, f in functions
+        }
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        found = _PUBLIC_FUNCTION.findall(text)
+        found = re.findall((rb"(?m)^  (?! )" if printed else rb"(?m)^") + _PUBLIC_FUNCTION, text)
     return {(bare or quoted).decode(errors="replace"): not closed for bare, quoted, closed in found}
 
 

@@ -37,6 +37,13 @@ class Function:
     """As in the source program. Releases before late 2023 do not record it."""
     asynchronous: bool
     """Whether its last two arguments are fences."""
+    benchmark: str | None = None
+    """`entry` or `dispatch`, for what the compiler has made for iree-benchmark-module."""
+
+    @property
+    def takes_batch(self) -> bool:
+        """Whether its one argument is only how often to launch a dispatch."""
+        return self.benchmark == "dispatch" and self.arguments == "i"
 
 
 @dataclass(frozen=True)
@@ -178,6 +185,7 @@ def _module(root: _Table, data: bytes, before_march_2023: bool) -> Module:
             convention[2].replace("v", ""),
             attributes.get("iree.abi.declaration"),
             attributes.get("iree.abi.model") == "coarse-fences",
+            attributes.get("iree.benchmark"),
         )
     return Module(
         root.text(0),

@@ -1,10 +1,14 @@
 """Pasted commands, from the command line to the report."""
 
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from ireeharness.host import releases
 
 THOUSAND = ["double.mlir", "--input=4xf32=500"]
 
@@ -83,3 +87,13 @@ def test_leftover_bytes_reach_the_report(cli, tmp_path):
     np.ones(8, np.float32).tofile(tmp_path / "x.bin")
     ran = cli("run", "double.mlir", "--input=4xf32=@x.bin")
     assert (ran.status, "x.bin has 32 bytes, and only the first 16" in ran.stdout) == (0, True)
+
+
+def test_the_benchmarks_that_the_compiler_makes_need_no_input(cli, tmp_path):
+    dump = "--iree-hal-dump-executable-benchmarks-to=."
+    compiler = releases.get().tool("iree-compile")
+    argv = [compiler, "double.mlir", "--iree-hal-target-backends=llvm-cpu", dump, "-o", os.devnull]
+    subprocess.run(argv, cwd=tmp_path, check=True, capture_output=True)
+    (dispatch,) = tmp_path.glob("*_benchmark.mlir")
+    assert cli("run", "iree-compile", dispatch).status == 0
+    assert cli("run", "double.mlir", "--iree-flow-export-benchmark-funcs").status == 0
