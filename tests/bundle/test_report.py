@@ -36,6 +36,7 @@ def pasted(bundle):
     return commands, b"[FAILED]" in done.stdout, done.returncode
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize(
     ("dtype", "expected", "flags", "fails"),
     [
