@@ -10,7 +10,7 @@ from ireeharness.errors import UsageError
 from ireeharness.results import Report
 
 
-@workload_command("ios", compares_drivers=True)
+@workload_command("ios")
 @click.option("--simulator", metavar="NAME", help="Or a UDID. By default a booted or a new one.")
 @click.option("--ios-version", metavar="VERSION", help="The newest installed by default.")
 @click.option("--trials", metavar="N", type=COUNT, default=1, help="For each lane.")

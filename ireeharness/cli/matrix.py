@@ -3,7 +3,7 @@ from ireeharness.cli.request import Request
 from ireeharness.results import CPU_DRIVERS, SANITIZERS, Report
 
 
-@workload_command("matrix", compares_drivers=True)
+@workload_command("matrix")
 def command(request: Request) -> Report:
     """Runs local-sync, local-task and vmvx under plain, asan and tsan, and compares them.
 

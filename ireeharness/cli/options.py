@@ -10,7 +10,7 @@ import click
 
 from ireeharness import units
 from ireeharness.cli import pasted
-from ireeharness.cli.output import ReportFiles, finish, progress_shown
+from ireeharness.cli.output import ReportFiles, complain, finish, progress_shown
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Report
@@ -154,11 +154,8 @@ def take_report_files(values: dict[str, Any]) -> ReportFiles:
 class WorkloadCommand(click.Command):
     """Its callback gets the shared options as a `Request`, and then its own."""
 
-    def __init__(
-        self, *args: Any, reports: bool = True, compares_drivers: bool = False, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, reports: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._compares_drivers = compares_drivers
         self._own = list(self.params)
         self._sections = _sections() | ({"Reports": report_options()} if reports else {})
         self._shared: list[click.Parameter] = [o for s in self._sections.values() for o in s]
@@ -177,7 +174,8 @@ class WorkloadCommand(click.Command):
             {name: not p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)},
             MAX_WORKERS,
             writes_results=any(p.name == "outputs" for p in options),
-            compares_drivers=self._compares_drivers,
+            writes_module=self.name == "build",
+            compares_drivers=self.name in ("matrix", "ios"),
         )
         ours = pasted.translate(args[:end], command)
         ctx.meta[_TYPED], ctx.meta[_NOTES] = [*ours.arguments, *args[end:]], ours.notes
@@ -194,6 +192,8 @@ class WorkloadCommand(click.Command):
         with progress_shown():
             result = self.callback(request, **values)
         if not isinstance(result, Report):
+            for note in ctx.meta[_NOTES]:
+                complain(f"Note: {note}")
             return result
         result.notes += ctx.meta[_NOTES]
         return finish(result, request.files)

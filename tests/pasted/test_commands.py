@@ -97,3 +97,9 @@ def test_the_benchmarks_that_the_compiler_makes_need_no_input(cli, tmp_path):
     (dispatch,) = tmp_path.glob("*_benchmark.mlir")
     assert cli("run", "iree-compile", dispatch).status == 0
     assert cli("run", "double.mlir", "--iree-flow-export-benchmark-funcs").status == 0
+
+
+@pytest.mark.parametrize("tool", [[], ["iree-compile"]])
+def test_build_writes_the_module(cli, tmp_path, tool):
+    assert cli("build", *tool, "double.mlir", "-o", "m.vmfb", json_report=False).status == 0
+    assert b"IREE" in (tmp_path / "m.vmfb").read_bytes()

@@ -43,7 +43,7 @@ def programs(
             continue
         sources += line.sources
         if line.output not in (None, _PIPE, os.devnull):
-            notes.append(f"{line.output} was not written. `ireeharness export` writes a module.")
+            notes.append(f"{line.output} was not written. `ireeharness build` writes a module.")
     named = [*sources, *(f"--module={module}" for module in modules)]
     return [*named, *(f"--compile-flag={flag}" for flag in flags)], notes
 

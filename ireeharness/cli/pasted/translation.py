@@ -40,6 +40,8 @@ class Command:
     most_workers: int
     writes_results: bool = False
     """Whether its `--output` is iree-run-module's."""
+    writes_module: bool = False
+    """Whether its `-o` is iree-compile's."""
     compares_drivers: bool = False
     """Whether several `--device`s mean several lanes, and not one lane with several devices."""
 
@@ -189,10 +191,11 @@ class _Translator:
 
     def _dash_o(self, file: str) -> None:
         compilers = Tool.COMPILER in self._tool and self._line.output is None
-        if compilers or "-o" not in self._command.options or file.endswith(".vmfb"):
-            self._line.output = file
-        else:
+        is_ours = "-o" in self._command.options and not (compilers or file.endswith(".vmfb"))
+        if is_ours or self._command.writes_module:
             self._keep(f"--output={file}")
+        else:
+            self._line.output = file
 
     def _output(self, spec: str) -> None:
         stocks = spec in ("", "-") or spec.startswith(("@", "+"))
