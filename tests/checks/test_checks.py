@@ -139,8 +139,8 @@ def test_triage_places_a_miscompile_that_a_check_finds(cli, tmp_path):
         "func.func @sub() {\n"
         "  %a = util.unfoldable_constant dense<10.0> : tensor<f32>\n"
         "  %b = util.unfoldable_constant dense<3.0> : tensor<f32>\n"
-        "  %sum = stablehlo.add %a, %b : tensor<f32>\n"
-        "  %y = stablehlo.subtract %a, %sum : tensor<f32>\n"
+        "  %sum = arith.addf %a, %b : tensor<f32>\n"
+        "  %y = arith.subf %a, %sum : tensor<f32>\n"
         "  check.expect_almost_eq_const(%y, dense<-3.0> : tensor<f32>) : tensor<f32>\n"
         "  return\n}\n"
     )
@@ -159,3 +159,11 @@ def test_stock_tools_show_a_failing_check_from_a_bundle_and_an_export(cli, tmp_p
         "a check failed"
         in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.network
+def test_checks_run_on_a_release_with_another_register_allocator(holds):
+    lane = SYNC.replace(iree="3.4.0")
+    (finding,) = run(FAILS, lane).findings
+    assert (finding.source, finding.details["expected"]) == (f"{FAILS}:4", "99.0")
+    assert run(holds, lane).status == "pass"

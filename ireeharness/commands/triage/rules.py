@@ -110,7 +110,8 @@ def _check_may_be_wrong(f: Facts) -> bool:
     if "check" not in f.symptom.details or f[X.REFERENCE].status != "skip":
         return False
     other = _other_backend(f)
-    return _wrong_alike(f, X.GENERIC_CPU if f[other].status == "skip" else other)
+    alike = _wrong_alike(f, X.GENERIC_CPU if f[other].status == "skip" else other)
+    return alike and not f.passes(X.OTHER_RELEASE)
 
 
 _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."

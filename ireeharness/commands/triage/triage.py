@@ -98,7 +98,11 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         controls.seek_window()
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
-    if verdict.kind == "wrong-result" and not verdict.dispatch and verdict.layer != "input":
+    # A check that may itself be wrong keeps its own line.
+    in_doubt = verdict.layer == "undetermined" and "check" in decision.cause.details
+    if verdict.kind == "wrong-result" and not (
+        verdict.dispatch or verdict.layer == "input" or in_doubt
+    ):
         verdict.dispatch, source = first_dispatch.find(study, controls)
         verdict.source = source or verdict.source
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
