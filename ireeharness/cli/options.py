@@ -55,7 +55,9 @@ def _sections() -> dict[str, list[click.Option]]:
     return {
         "Workload": [
             _option(
-                "--function", "The function to call; `main` or the only one by default.", "NAME"
+                "--function",
+                "The function to call, or * for every test; `main` by default.",
+                "NAME",
             ),
             _many("--input inputs", "As for iree-run-module: 2x2xf32=1,2,3,4, 3, @x.npy.", "VALUE"),
             _many("--expected-output expected", "The correct result, spelled alike.", "VALUE"),

@@ -129,7 +129,10 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
     if flag := _UNKNOWN_FLAG.search(output):
         # An older release may simply lack a flag that is spelled right.
         error = UsageError if compiler.is_current else Declined
-        return error(f"iree-compile {compiler.name}: {flag[0]}", "Check --compile-flag.")
+        return error(
+            f"iree-compile {compiler.name}: {flag[0]}",
+            "Check its spelling, and that this release has it.",
+        )
     lines = output.strip().splitlines() or ["it gave no reason"]
     first = next((line for line in lines if "error" in line.lower()), lines[0])
     first = first[:_DIAGNOSTIC_LENGTH]

@@ -47,7 +47,10 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     code, words, summary = status.code, status.words, str(status)
     lane = setting.lane
     if _BAD_FLAG.search(text):
-        raise UsageError(f"The runtime refuses a flag: {summary}", "Check --run-flag.")
+        raise UsageError(
+            f"The runtime refuses a flag: {summary}",
+            "Check its spelling, and that this release has it.",
+        )
     if status.is_out_of_memory:
         return _out_of_memory(summary, words, setting)
     if place == OPENING or (place == LOAD and ABOUT_THE_DEVICE.search(text)):
@@ -56,7 +59,10 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
             "`ireeharness doctor` lists the lanes that can run.",
         )
     if _BAD_INPUT.search(text) and code == "INVALID_ARGUMENT":
-        raise UsageError(f"An input does not fit the function: {words}", "Check --input.")
+        raise UsageError(
+            f"An input does not fit the function: {words}",
+            "Check --input; IREE counts them from 0. NumPy's arrays are 64-bit by default.",
+        )
     if setting.workload.parameters and _BAD_PARAMETERS.search(text):
         raise UsageError(
             f"The parameters do not fit the module: {words}",

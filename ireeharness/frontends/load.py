@@ -76,6 +76,9 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
     workload: Workload = module.load(source, options)
     thresholds = (*(workload.thresholds if options.tolerance is None else ()), *options.thresholds)
     Thresholds(thresholds)  # which checks them
+    notes = [*workload.notes, *values.unread(workload.values)]
+    if options.thresholds and options.tolerance is not None:
+        notes.append("Expected outputs are held to the thresholds, and not to --tolerance.")
     return replace(
         workload,
         companions=(
@@ -85,7 +88,7 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
         parameters=_parameters(workload, options.parameters),
         tolerance=workload.tolerance if options.tolerance is None else options.tolerance,
         thresholds=thresholds,
-        notes=(*workload.notes, *values.unread(workload.values)),
+        notes=tuple(notes),
     )
 
 

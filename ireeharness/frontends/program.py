@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ireeharness.compiler.tools import compiler_of
+from ireeharness.errors import UsageError
 from ireeharness.host import cache, child
 from ireeharness.reference.xla import XlaReference
 from ireeharness.results import Lane
@@ -10,18 +11,36 @@ from ireeharness.workload import Call, Workload, files
 from ireeharness.workload.options import WorkloadOptions, check_call_count
 from ireeharness.workload.spec import is_module
 
+_EVERY_TEST = "*"
+
 
 def load(source: str, options: WorkloadOptions) -> Workload:
     inputs, expected = options.call_values()
     program, steps = files.program(Path(source), options.params), options.steps or 1
     name, tests = options.function, list[str]()
-    if not name:
+    if name == _EVERY_TEST:
+        name, tests = "", _tests(program, has_values=bool(inputs or expected))
+    elif not name:
         name, tests = _unnamed(program, has_values=bool(inputs or expected))
     calls = tuple(map(Call, tests)) or (Call(name, inputs, expected),)
     check_call_count(len(calls) * steps)
     return Workload(
         Path(source).name, program, calls * steps, separate=bool(tests), reference=XlaReference()
     )
+
+
+def _tests(program: Path, has_values: bool) -> list[str]:
+    functions = {} if is_module(program) else _as_the_compiler_reads(program)
+    functions = functions or files.public_functions(program)
+    tests = [name for name in files.tests_among(functions) if not functions[name]]
+    if has_values or not tests:
+        raise UsageError(
+            "Tests take no values"
+            if has_values
+            else f"{program} has no function without arguments",
+            "Name one function with --function.",
+        )
+    return tests
 
 
 def _unnamed(program: Path, has_values: bool) -> tuple[str, list[str]]:

@@ -120,7 +120,7 @@ class ArrayFiles:
         except (OSError, ValueError, EOFError) as error:
             raise UsageError(
                 f"Cannot read an array from {path}: {error}",
-                "Write it with numpy.save, or give raw bytes a type, as in 2x2xf32=@x.bin.",
+                "Write each array with numpy.save, or give raw bytes a type, as in 2x2xf32=@x.bin.",
             ) from error
         array = self._map(path, dtype, math.prod(shape))
         array = array.astype(dtype.newbyteorder("="), copy=False)

@@ -71,8 +71,8 @@ def bind(workload: Workload, modules: Sequence[Module]) -> tuple[BoundCall, ...]
 def left_out(
     workload: Workload, modules: Sequence[Module], calls: Sequence[BoundCall]
 ) -> list[str]:
-    """Notes on what a pass does not cover: optional imports that nothing provides, and the
-    functions of a test file that are not called.
+    """Notes on what a pass does not cover: optional imports that nothing provides, results
+    with no expected output, and the functions of a test file that are not called.
     """
     exports = {module.name: module.functions for module in modules}
     imports = [imported for module in modules for imported in module.imports]
@@ -87,6 +87,14 @@ def left_out(
             f"No module provides the optional {', '.join(unresolved)}, so the program runs "
             "without. Give the module with --module."
         )
+    for call, bound in zip(workload.calls, calls, strict=True):
+        given, results = len(call.expected), len(bound.function.results)
+        if 0 < given < results and not any(call.expected_from):
+            notes.append(
+                f"{bound.function.name} has {results} results, and only {given} of them "
+                "can be checked. iree-run-module wants an expected output for each."
+            )
+            break
     called = {call.function.name for call in calls}
     uncalled = [name for name in files.tests_among(modules[-1].functions) if name not in called]
     if uncalled and (workload.separate or any(i.module == "check" for i in imports)):

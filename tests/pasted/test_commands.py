@@ -103,3 +103,17 @@ def test_the_benchmarks_that_the_compiler_makes_need_no_input(cli, tmp_path):
 def test_build_writes_the_module(cli, tmp_path, tool):
     assert cli("build", *tool, "double.mlir", "-o", "m.vmfb", json_report=False).status == 0
     assert b"IREE" in (tmp_path / "m.vmfb").read_bytes()
+
+
+def test_iree_check_module_runs_every_test_even_beside_main(cli, tmp_path):
+    (tmp_path / "t.mlir").write_text(
+        "func.func @main() { return }\nfunc.func @other() {\n"
+        "  %no = util.unfoldable_constant 0 : i32\n  check.expect_true(%no) : i32\n  return\n}\n"
+    )
+    ran = cli("run", "iree-compile t.mlir --split-input-file | iree-check-module --module=-")
+    assert (ran.status, ran.finding["source"]) == (1, "t.mlir:4")
+
+
+def test_results_without_an_expected_output_get_a_note(cli):
+    ran = cli("run", "scalars.mlir", *["--input=1"] * 3, "--expected_output=1")
+    assert (ran.status, "main has 3 results, and only 1" in ran.stdout) == (0, True)

@@ -43,7 +43,8 @@ def ours(line, command=RUN):
         ("--compile-flag -O3 --text ';'", "--compile-flag=-O3 '--text=;'"),
         ("--typo_of_ours=1", "--typo_of_ours=1"),
         ("--iree=3.0.0 --once_known=1", "--iree=3.0.0 --run-flag=--once_known=1"),
-        ("iree-benchmark-module m.vmfb --benchmark_min_time=2x", "--module=m.vmfb"),
+        ("iree-benchmark-module m.vmfb --benchmark_min_time=2x --batch_size 1", "--module=m.vmfb"),
+        ("iree-check-module m.vmfb --gtest_filter=a", "--module=m.vmfb --function=*"),
         (
             "iree-run-mlir --Xcompiler,--mlir-timing m.mlir",
             f"m.mlir --compile-flag=--mlir-timing {GENERIC}",
@@ -77,10 +78,17 @@ def test_a_compile_line_without_a_cpu_means_a_generic_one(line, generic):
         "iree-run-module --module=./m.vmfb --input='2xf32=1 -inf'",
         "bazel run //tools:iree-compile -- m.mlir -O2 | "
         'iree-run-module --module=- --input="2xf32=1 -inf" > log 2>&1',
-        "#!/bin/sh\nset -e\n# it's two lines\niree-compile m.mlir \\\n  -O2 >m.vmfb  # the first\n"
+        "#!/bin/sh\nset -e\n# it's two lines\niree-compile m.mlir \\\n  -O2 \\\n > m.vmfb  # the first\n"
         "iree-run-module --module=m.vmfb\n  --input '2xf32=1 -inf'\n",
         "```\r\n$ iree-compile.exe m.mlir ^\r\n -O2 -o m.vmfb\r\nwarning: it isn't tuned\r\n"
         "$ iree-run-module --module=m.vmfb \\\r\n '--input=2xf32=1 -inf'\r\nEXEC @main\r\n```",
+        "(venv) me@box:~/x$ time iree-compile m.mlir -O2 \\\n> -o m.vmfb\nreal 0m1s\n"
+        "iree-run-module --module=m.vmfb\n  --input=\u201c2xf32=1 -inf\u201d\n",
+        'M=m; FLAGS="-O2 -o $M.vmfb"\nRUN=(iree-run-module "--input=${X:-2xf32=1 -inf}")\n'
+        "CC=../iree-compile\n$CC - < $M.mlir $FLAGS || exit 1\n"
+        '"${RUN[@]}" --module=$(pwd)/${M}.vmfb "$@" | tee log',
+        "PS C:\\x> .\\tools\\iree-compile.exe m.mlir `\n>> -O2 -o out\\m.vmfb\n"
+        "`iree-run-module --module=out\\m.vmfb --input=2xf32=1\\ -inf`",
     ],
 )
 def test_a_compile_line_and_a_run_line_together(tmp_path, text):
@@ -93,6 +101,15 @@ def test_a_compile_line_and_a_run_line_together(tmp_path, text):
 def test_the_two_lines_as_arguments(between):
     run = "iree-run-module --module m.vmfb ' --input=2xf32=1 -inf'"
     assert ours(f"iree-compile -O2 m.mlir -o m.vmfb {between} {run}") == BOTH
+
+
+def test_what_a_script_does_besides_is_named():
+    script = "python make_inputs.py\nexport A=1\nB=2 taskset -c 0 iree-run-module m.vmfb"
+    translated = pasted.translate([script], RUN)
+    assert translated.arguments == ["--module=m.vmfb"]
+    assert translated.notes == [
+        "Only IREE's tools were run, and not `python`, `export A=1`, `B=2 taskset -c 0`."
+    ]
 
 
 def test_flag_files(tmp_path):
@@ -121,8 +138,12 @@ def test_an_output_belongs_to_the_tool_whose_line_it_is_on():
     [
         ("--flagfile=f", "# nothing\n", "has no flag, and no program is named"),
         ("--flagfile=f", "--flagfile=./f", "names itself"),
-        ("--flagfile=f", "cd model\niree-compile m.mlir", "also runs `cd`"),
-        ("--flagfile=f", "iree-compile 'm.mlir", "No closing quotation"),
+        ("--flagfile=f", "cd model\niree-compile m.mlir", "changes the folder"),
+        ("--flagfile=f", "iree-compile 'm.mlir", "a quote that is not closed"),
+        ("--flagfile=f", "cat > m.mlir <<E\nE\niree-compile m.mlir", "a here-document"),
+        ("--flagfile=f", "echo iree-compile m.mlir", "no program is named"),
+        ("m.mlir --input=2xf32=1 2", "", "Put quotes around"),
+        ("a.mlir b.mlir", "", "one workload"),
         ("--flagfile", "", "needs a value"),
         ("iree-compile -O3", "", "no program is named"),
         ("m.mlir --list_drivers", "", "runs nothing"),
@@ -140,7 +161,7 @@ def test_what_cannot_be_meant_names_the_cause(tmp_path, line, file, cause):
 PIECES = ["iree-compile", "iree-run-module", "m.mlir", "-o", "m.vmfb", "--module", "--input", "-O1"]
 
 
-@given(st.lists(st.sampled_from([*PIECES, *"=\n\\\"'#$|&;>-   "]), max_size=14).map("".join))
+@given(st.lists(st.sampled_from([*PIECES, *"=\n\\\"'#$|&;><(){}-   "]), max_size=14).map("".join))
 def test_any_text_gives_arguments_that_translate_to_themselves_or_a_usage_error(text):
     try:
         once = pasted.translate([f"iree-compile m.mlir {text}"], RUN).arguments

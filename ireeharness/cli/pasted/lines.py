@@ -44,6 +44,11 @@ def programs(
         sources += line.sources
         if line.output not in (None, _PIPE, os.devnull):
             notes.append(f"{line.output} was not written. `ireeharness build` writes a module.")
+    if len(sources) > 1:
+        raise UsageError(
+            f"There can be one workload, and these are named: {', '.join(sources)}",
+            "Give companions with --module, and put quotes around a value that has spaces.",
+        )
     named = [*sources, *(f"--module={module}" for module in modules)]
     return [*named, *(f"--compile-flag={flag}" for flag in flags)], notes
 

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 class Tool(enum.Flag):
     COMPILER = enum.auto()
     RUNTIME = enum.auto()
+    TESTER = enum.auto()
+    """It calls every function."""
 
 
 class Takes(enum.Enum):
@@ -22,7 +24,7 @@ class Takes(enum.Enum):
 _TOOLS = {
     "iree-compile": Tool.COMPILER,
     "iree-run-module": Tool.RUNTIME,
-    "iree-check-module": Tool.RUNTIME,
+    "iree-check-module": Tool.RUNTIME | Tool.TESTER,
     "iree-benchmark-module": Tool.RUNTIME,
     "iree-run-mlir": Tool.COMPILER | Tool.RUNTIME,
 }
@@ -31,8 +33,8 @@ _RUNTIME_HELP = re.compile(r"(?m)^(?:# )?--(\w+)(?:=(\S+|\".*\"))?$")
 
 
 def tool_named(word: str) -> Tool | None:
-    """By its name or its path."""
-    return _TOOLS.get(re.split(r"[/\\]", word)[-1].removesuffix(".exe"))
+    """By its name, its path or its Bazel label. A variable that is set to one does not count."""
+    return None if "=" in word else _TOOLS.get(re.split(r"[/\\:]", word)[-1].removesuffix(".exe"))
 
 
 @functools.cache
@@ -43,10 +45,10 @@ def compiler_flags() -> Mapping[str, Takes]:
 
 
 @functools.cache
-def runtime_flags() -> Mapping[str, Takes]:
+def runtime_flags(tool: str = "iree-run-module") -> Mapping[str, Takes]:
     """The help gives each flag with its default, so a bool is known by that."""
     kinds = {"": Takes.OVER, "true": Takes.NO_VALUE, "false": Takes.NO_VALUE}
-    found = _RUNTIME_HELP.findall(_ask("iree-run-module", "--help"))
+    found = _RUNTIME_HELP.findall(_ask(tool, "--help"))
     return {name: kinds.get(default, Takes.VALUE) for name, default in found}
 
 

@@ -7,25 +7,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ireeharness.cli.pasted import text
+from ireeharness.cli.pasted import flag_files, shell
 from ireeharness.cli.pasted.lines import CompileLine, programs
 from ireeharness.cli.pasted.tools import Takes, Tool, compiler_flags, runtime_flags, tool_named
 from ireeharness.errors import UsageError
 
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
-_ENDS = (text.END, "&&", "|")
+_ENDS = (shell.END, "&&", "|")
 _FILLERS = ("$", "\\")
-_FLAG_FILES = (".sh", ".txt", ".flags")
+_FLAG_FILES = (".sh", ".txt", ".flags", ".bat", ".cmd", ".ps1")
 
 # iree-run-module had the first three until 2023.
 _RENAMED = {"entry_function": "function", "function_input": "input", "module_file": "module"}
 _WORKERS = "task_topology_group_count"
 
+_NOT_TIMED = "nothing is timed"
 # Flags that do not change what the program computes, and why they cannot be kept.
 _LEFT_OUT = {
-    r"compile-to|output-format|emit-mlir-bytecode": "only a whole module can run",
+    r"compile-to|output-format|emit-mlir-bytecode|split-input-file": "one whole module is run",
     r"mlir-(print|elide)-(?!.*diagnostic).*": "the compiler's IR is not shown",
-    r"benchmark_.*": "nothing is timed",
+    r"benchmark_.*": _NOT_TIMED,
+    r"gtest_.*|expect_failure": "every test is run, and one that fails is a finding",
 }
 # The options that choose another release, whose flags the installed tools do not know.
 _OTHER_RELEASE = ("--iree", "--iree-runtime", "--runtime", "--from", "--to")
@@ -98,28 +100,35 @@ class _Translator:
         return self._compile_lines[-1] if Tool.COMPILER in self._tool else self._loose
 
     def _read(self, argument: str) -> None:
+        is_file = os.path.isfile(argument)  # noqa: PTH113 - it also says no to a name that is too long
         if argument in _ENDS:
             self._tool = Tool(0)
-        elif argument in _FILLERS or not argument:
+        elif argument in _FILLERS or not argument or (argument in ("-", "<") and self._tool):
             return
         elif argument == ">" and self._tool:
             output = self._value(argument, None)
             self._line.output = output if self._tool is Tool.COMPILER else self._line.output
         elif argument.startswith(("--Xcompiler", "--Xruntime")):  # iree-run-mlir's
-            self._insert([argument.partition(",")[2]], self._within)
+            passed = argument.partition(",")[2].lstrip("-")
+            self._insert([f"--{passed}"] if passed else [], self._within)
         elif flag := _FLAG.fullmatch(argument):
             self._flag(argument, _RENAMED.get(flag[1], flag[1]), flag[2])
         elif argument.startswith("-"):
             self._keep(argument)
         elif tool := tool_named(argument):
             self._start(tool, argument)
-        elif text.is_command(argument):
-            self._insert(text.arguments_of(argument, "The pasted command"), self._within)
-        elif argument.startswith("@") and not os.path.isfile(argument):  # noqa: PTH113
+        elif not is_file and " " in argument and shell.has_command(argument):
+            self._insert(self._of_script(argument, "The pasted command"), self._within)
+        elif not is_file and argument.startswith("@"):
             self._flag_file(argument[1:])
+        elif re.fullmatch(r"[\d.,\[\]]+", argument):
+            raise UsageError(
+                f"{argument} stands by itself among the arguments",
+                'Put quotes around a value that has spaces, as in --input="2xf32=1 2".',
+            )
         elif not self._tool and argument.lower().endswith(_FLAG_FILES):
             self._flag_file(argument)
-        elif self._tool is Tool.RUNTIME:
+        elif self._tool and Tool.COMPILER not in self._tool:
             self._modules.append(argument)
         else:
             self._line.sources.append(argument)
@@ -128,6 +137,8 @@ class _Translator:
         self._tool, self._needs_program = tool, f"A line of {name} is given"
         if Tool.COMPILER in tool:
             self._compile_lines.append(CompileLine())
+        if Tool.TESTER in tool:
+            self._keep("--function=*")
         self._run_lines += Tool.RUNTIME in tool
         if self._run_lines > 1:
             raise UsageError(
@@ -162,10 +173,13 @@ class _Translator:
             self._tools_flag(argument, name, value)
 
     def _tools_flag(self, argument: str, name: str, value: str | None) -> None:
+        why = next((why for like, why in _LEFT_OUT.items() if re.fullmatch(like, name)), None)
         if takes := runtime_flags().get(name):
             for_runtime = True
         elif takes := compiler_flags().get(name):
             for_runtime = False
+        elif takes := runtime_flags("iree-benchmark-module").get(name):
+            for_runtime, why = True, _NOT_TIMED
         elif self._tool or self._other_release or name.startswith("iree-"):
             # Another release may know it. If not, its tool will say so.
             for_runtime = "_" in name and not name.startswith("iree-")
@@ -179,7 +193,7 @@ class _Translator:
         if takes is Takes.VALUE:
             value = self._value(argument, value)
         flag = f"--{name}" if value is None else f"--{name}={value}"
-        if why := next((why for like, why in _LEFT_OUT.items() if re.fullmatch(like, name)), None):
+        if why:
             self._result.notes.append(f"{flag} was left out: {why}.")
         elif name == "output_max_element_count":
             pass  # results are always shortened, and compared whole
@@ -215,10 +229,19 @@ class _Translator:
         path = files.existing(Path(name), "flag file")
         if path.resolve() in self._within:
             raise UsageError(f"The flag file {path} names itself", "Take that --flagfile out.")
-        arguments = text.arguments_of(files.read_text(path), str(path))
+        text = files.read_text(path)
+        is_script = shell.has_command(text)
+        arguments = self._of_script(text, str(path)) if is_script else flag_files.read(text)
         if not arguments:
             self._needs_program = f"The flag file {path} has no flag"
         self._insert(arguments, (*self._within, path.resolve()))
+
+    def _of_script(self, text: str, origin: str) -> list[str]:
+        script = shell.Script(text, origin)
+        self._needs_program = f"{origin} is read"
+        if others := ", ".join(f"`{words}`" for words in dict.fromkeys(script.left_out)):
+            self._result.notes.append(f"Only IREE's tools were run, and not {others}.")
+        return script.arguments
 
     def _insert(self, arguments: Sequence[str], within: tuple[Path, ...]) -> None:
         self._pending.extendleft((argument, within) for argument in reversed(arguments))
