@@ -59,6 +59,7 @@ def export(
             name = names.get(file, "calls.vmfb" if is_module(file) else file.name)
             taken = folder / name in placed.values()
             placed[file] = folder / (f"{len(placed)}-{name}" if taken else name)
+            claims.require_no_report(placed[file])
             if not (placed[file].exists() and filecmp.cmp(file, placed[file])):
                 claims.require_unread(placed[file])
                 shutil.copyfile(file, placed[file])

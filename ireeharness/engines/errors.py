@@ -4,7 +4,7 @@ import re
 
 from ireeharness.diagnostics import ending
 from ireeharness.diagnostics.status import CODES, IreeStatus
-from ireeharness.engines import failed_check
+from ireeharness.engines import failed_check, stock
 from ireeharness.engines.embedded.session import ABOUT_THE_DEVICE
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
@@ -38,6 +38,13 @@ def has_status(text: str) -> bool:
     return bool(_STATUS.search(text) or _BAD_FLAG.search(text))
 
 
+def _quotes_a_flag(status: IreeStatus, setting: Setting) -> bool:
+    """Whether what it calls invalid is a part of the value of one of the user's flags."""
+    quoted = re.findall(r"['`]([^'`]+)['`]", status.words.partition(";")[0])
+    values = [flag.partition("=")[2] for flag in stock.run_flags(setting.workload, setting.lane)]
+    return status.code == "INVALID_ARGUMENT" and any(q in value for q in quoted for value in values)
+
+
 def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     """The finding for an error's text. Raises if it is not IREE's fault."""
     if check := failed_check.to_finding(text, place, setting):
@@ -46,7 +53,7 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     status = IreeStatus(*match.groups() if match else ("", text.strip().partition("\n")[0]))
     code, words, summary = status.code, status.words, str(status)
     lane = setting.lane
-    if _BAD_FLAG.search(text):
+    if _BAD_FLAG.search(text) or (place == LOAD and _quotes_a_flag(status, setting)):
         raise UsageError(
             f"The runtime refuses a flag: {summary}",
             "Check its spelling, and that this release has it.",

@@ -57,6 +57,12 @@ def require_unread(path: Path) -> None:
         raise UsageError(f"That would overwrite {read}, which is read", "Give another --output.")
 
 
+def require_no_report(path: Path) -> None:
+    """For a file that the command writes into its `--output` folder."""
+    if (claims := _claims.get()) and (option := claims.written.get(_identity(path))):
+        raise UsageError(f"{option} would overwrite the output {path}", "Give it another path.")
+
+
 def _require_apart(claims: _Claims, identity: _Identity) -> None:
     if identity in claims.read and identity in claims.written:
         raise UsageError(

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ireeharness.engines.select import resolve
+from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import CannotTest
 from ireeharness.results import Finding, Lane, Limits, Status
 from ireeharness.results.signature import signature
@@ -84,8 +84,18 @@ class GrowthCheck:
 
     def over_the_rounds(self, lane: Lane, own: LaneRun, sibling: Lane | None) -> Growth | None:
         """A steady rise as the calls are repeated, which the program's state does not explain."""
+        if self.workload.is_executable or not (own.trial and own.setting):
+            return None
+        # Repeated calls may go to another engine than one call does.
+        engine = choose(_repeated(self.workload, 2), lane)
+        if not own.trial.resident_bytes and engine is not own.setting.engine:
+            own = self.run(OVER_STEPS, lane.replace(engine=engine.name), self.workload)
+            if own.result.status == "fail":
+                return Growth(own, None, _repeated(self.workload, 2))
         if not (own.trial and own.trial.resident_bytes and own.setting):
-            return None  # the engine cannot see single calls
+            unseen = f"The {engine.name} engine does not show the memory between calls."
+            self.remark(OVER_STEPS, "skip", own.result.reason or unseen)
+            return None
         calls = [i for i in own.trial.results if self.workload.calls[i].role != "state"]
         size = sum(value.array.nbytes for i in calls for value in own.trial.results[i])
         seconds = sum(own.trial.seconds[i] for i in calls) + 2e-4 * len(calls)

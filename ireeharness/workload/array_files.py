@@ -5,7 +5,6 @@ import math
 import os
 import re
 import threading
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +16,17 @@ from ireeharness.workload import dtypes
 from ireeharness.workload.elements import Array
 
 # Any bytes are valid raw data, so a file of another format would be misread without an error.
+_ARCHIVE, _OWN, _MEDIA = "an archive", "a framework's own format", "encoded media"
 _FORMATS = {
     "text": ".csv .tsv .json",
-    "an archive": ".npz .zip .gz .xlsx",
-    "a framework's own format": ".pt .pth .pkl .pickle .pb .safetensors .gguf .irpa .h5 .hdf5 .mat",
-    "encoded media": ".png .jpg .jpeg .wav",
+    _ARCHIVE: ".npz .zip .gz .bz2 .xz .zst .xlsx",
+    _OWN: ".pt .pth .pkl .pickle .joblib .pb .safetensors .gguf .irpa .h5 .hdf5 .mat",
+    _MEDIA: ".png .jpg .jpeg .wav",
+}
+_STARTS = {
+    rb"PK\x03\x04|\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": _ARCHIVE,
+    rb"\x80[\x04\x05]\x95|\x80[\x02\x03]c(?:numpy|torch)|\x89HDF|GGUF": _OWN,
+    rb"\x89PNG|\xff\xd8\xff[\xe0\xe1]": _MEDIA,
 }
 _RAW_SUFFIXES = (".bin", ".raw")
 _SNIFFED_BYTES = 4096
@@ -153,8 +158,7 @@ def _refuse_other_formats(path: Path, head: bytes, wanted_bytes: int) -> None:
     if suffix in _RAW_SUFFIXES and wanted_bytes == path.stat().st_size:
         return
     what = next((name for name, suffixes in _FORMATS.items() if suffix in suffixes.split()), None)
-    if head.startswith(b"PK\x03\x04") and zipfile.is_zipfile(path):
-        what = "an archive"
+    what = next((name for start, name in _STARTS.items() if re.match(start, head)), what)
     if what := what or ("text" if _is_text_with_numbers(head) else None):
         raise UsageError(
             f"{path} is {what}, not a .npy file or raw bytes",
@@ -166,6 +170,6 @@ def _refuse_other_formats(path: Path, head: bytes, wanted_bytes: int) -> None:
 def _is_text_with_numbers(head: bytes) -> bool:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         head = head[2:].replace(b"\0", b"")
-    numbers = re.findall(rb"\d[.,;\s\]]", head)
+    numbers = re.findall(rb"(?i)(?:\d|nan|inf)[.,;\s\]]", head)
     has_no_controls = bool(re.fullmatch(rb"[\s -\xff]+", head))
     return has_no_controls and len(numbers) >= (1 if head.isascii() else 2)

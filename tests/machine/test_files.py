@@ -123,3 +123,9 @@ def test_names_that_are_not_utf8(shell, double, tmp_path):
     campaign = [f"{name}.vmfb", double[1], "--trials=2", "--no-chaos", "--json=r.json"]
     assert shell('"$@"', "stress", *campaign)[0] == 0
     assert shell('"$@"', "merge", "r.json")[0] == 0
+
+
+@pytest.mark.parametrize(("command", "file"), [("export", "x.vmfb"), ("shrink", "workload.toml")])
+def test_a_report_may_not_replace_a_file_in_the_output_folder(cli, double, command, file):
+    ran = cli(command, *double, "-o", "out", f"--json=out/{file}", json_report=False)
+    assert (ran.status, "--json would overwrite" in ran.stderr) == (2, True)

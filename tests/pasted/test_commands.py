@@ -117,3 +117,9 @@ def test_iree_check_module_runs_every_test_even_beside_main(cli, tmp_path):
 def test_results_without_an_expected_output_get_a_note(cli):
     ran = cli("run", "scalars.mlir", *["--input=1"] * 3, "--expected_output=1")
     assert (ran.status, "main has 3 results, and only 1" in ran.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("flag", ["--device_allocator=bogus", "--module_mode=fast"])
+def test_a_bad_value_of_a_runtime_flag_is_no_finding(cli, flag):
+    ran = cli("run", *THOUSAND, flag)
+    assert (ran.status, "The runtime refuses a flag" in ran.stderr) == (2, True)

@@ -41,6 +41,8 @@ def ours(line, command=RUN):
         ("--enable-misched=0", "--compile-flag=--enable-misched=0"),
         ("--device=a --device b", "--driver=a --run-flag=--device=b"),
         ("--compile-flag -O3 --text ';'", "--compile-flag=-O3 '--text=;'"),
+        ("--expected_rtol=1 --tolerance 2", "--tolerance=2"),
+        ("iree-run-module m.vmfb '>' --input=1", "--module=m.vmfb --input=1"),
         ("--typo_of_ours=1", "--typo_of_ours=1"),
         ("--iree=3.0.0 --once_known=1", "--iree=3.0.0 --run-flag=--once_known=1"),
         ("iree-benchmark-module m.vmfb --benchmark_min_time=2x --batch_size 1", "--module=m.vmfb"),
@@ -78,7 +80,8 @@ def test_a_compile_line_without_a_cpu_means_a_generic_one(line, generic):
         "iree-run-module --module=./m.vmfb --input='2xf32=1 -inf'",
         "bazel run //tools:iree-compile -- m.mlir -O2 | "
         'iree-run-module --module=- --input="2xf32=1 -inf" > log 2>&1',
-        "#!/bin/sh\nset -e\n# it's two lines\niree-compile m.mlir \\\n  -O2 \\\n > m.vmfb  # the first\n"
+        "#!/bin/sh\nset -e #no\n# it's two lines\n"
+        "iree-compile m.mlir \\\n  -O2 \\\n > m.vmfb  # the first\n"
         "iree-run-module --module=m.vmfb\n  --input '2xf32=1 -inf'\n",
         "```\r\n$ iree-compile.exe m.mlir ^\r\n -O2 -o m.vmfb\r\nwarning: it isn't tuned\r\n"
         "$ iree-run-module --module=m.vmfb \\\r\n '--input=2xf32=1 -inf'\r\nEXEC @main\r\n```",
@@ -116,9 +119,9 @@ def test_flag_files(tmp_path):
     (tmp_path / "outer").write_text(
         '# note\r\n--input="2xf32=1 2" --input=2xf32=3 -inf -function f\r\n--flagfile inner\r\n'
     )
-    (tmp_path / "inner").write_text("// another\n--module=my model.vmfb \\\n", "utf-16")
+    (tmp_path / "inner").write_text("// another\n--module=my -model.vmfb \\\n", "utf-16")
     assert ours("--flagfile=outer") == [
-        "--module=my model.vmfb",
+        "--module=my -model.vmfb",
         "--input=2xf32=1 2",
         "--input=2xf32=3 -inf",
         "--function=f",

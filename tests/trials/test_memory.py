@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from ireeharness.frontends.load import load
 from ireeharness.results import Finding, Lane, Limits
@@ -70,3 +72,25 @@ def test_a_fault_that_comes_while_the_calls_are_repeated_is_kept(tmp_path, kind,
     found = check.over_the_rounds(Lane(), run_lane(workload, Lane(), Limits()), None)
     assert (found and found.run) is (failed if is_symptom else None)
     assert any("it broke" in detail for _, _, detail in remarks) != is_symptom
+
+
+@pytest.mark.parametrize(("engine", "status"), [(None, "pass"), ("tool", "skip")])
+def test_calls_on_the_tool_are_repeated_elsewhere_or_reported_unchecked(tmp_path, engine, status):
+    (tmp_path / "p.mlir").write_text(
+        'util.global private @w = #flow.parameter.named<"m"::"w"> : tensor<4xf32>\n'
+        "func.func @main() -> tensor<4xf32> {\n"
+        "  %w = util.global.load @w : tensor<4xf32>\n  return %w : tensor<4xf32>\n}\n"
+    )
+    save_file({"w": np.ones(4, np.float32)}, tmp_path / "w.safetensors")
+    workload = load(
+        tmp_path / "p.mlir", WorkloadOptions(parameters=[f"m={tmp_path}/w.safetensors"])
+    )
+    lane, remarks = Lane(driver="local-sync", engine=engine), []
+    first = run_lane(workload, lane, Limits())
+    check = GrowthCheck(
+        workload,
+        lambda _, other, calls: run_lane(calls, other, Limits()),
+        lambda _, outcome, detail: remarks.append(outcome),
+    )
+    assert check.over_the_rounds(lane, first, None) is None
+    assert (first.result.engine, remarks) == ("tool", [status])

@@ -3,7 +3,8 @@
 import re
 
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^(?:#|//|```)|\s#(?!\S)).*""")
-_FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|(?!\s+-(?!inf|nan)-?[a-z]).)+""", re.IGNORECASE)
+_NEXT_FLAG = r"\s+(?:--[a-z]|-(?!inf|nan)[a-z][\w-]*(?:[=\s]|$))"
+_FLAG = re.compile(rf"""(?:"[^"]*"|'[^']*'|(?!{_NEXT_FLAG}).)+""", re.IGNORECASE)
 _INLINE_CODE = re.compile(r"^`([^`]+)`$")
 _TYPESET = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 

@@ -27,7 +27,7 @@ _PART = re.compile(
     re.DOTALL,
 )
 _TOKEN = re.compile(
-    rf"(?P<array>\w+)=\((?P<items>[^)]*)\)|(?P<log>\d?>&\d|[2&]>>? *[^\s;&|]+)"
+    rf"#[^\n]*|(?P<array>\w+)=\((?P<items>[^)]*)\)|(?P<log>\d?>&\d|[2&]>>? *[^\s;&|]+)"
     rf"|(?P<end>[;&|\n]+)|(?P<redirect>>>?|<<?)|(?P<word>(?:{_PART.pattern})+)|(?P<open>\S)",
     re.DOTALL,
 )

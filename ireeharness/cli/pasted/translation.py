@@ -106,6 +106,8 @@ class _Translator:
         elif argument in _FILLERS or not argument or (argument in ("-", "<") and self._tool):
             return
         elif argument == ">" and self._tool:
+            if self._pending and self._pending[0][0].startswith("--"):
+                return  # it is the prompt of a continued line
             output = self._value(argument, None)
             self._line.output = output if self._tool is Tool.COMPILER else self._line.output
         elif argument.startswith(("--Xcompiler", "--Xruntime")):  # iree-run-mlir's
@@ -158,6 +160,8 @@ class _Translator:
             self._modules.append(self._value(argument, value))
         elif name == "device":
             self._device(self._value(argument, value))
+        elif name == "tolerance":
+            self._tolerance(self._value(argument, value))
         elif name == _WORKERS:
             count = self._value(argument, value)
             is_ours = count in map(str, range(1, self._command.most_workers + 1))
@@ -217,6 +221,15 @@ class _Translator:
             self._result.notes.append(f"--output={spec} was left out: only `run` writes results.")
         else:
             self._keep(f"--output={spec}")
+
+    def _tolerance(self, amount: str) -> None:
+        """It replaces the thresholds that come before it."""
+        from ireeharness.workload.thresholds import FLAGS
+
+        thresholds = tuple(f"--run-flag={name}=" for name in FLAGS)
+        kept = self._result.arguments
+        kept[:] = [argument for argument in kept if not argument.startswith(thresholds)]
+        self._keep(f"--tolerance={amount}")
 
     def _device(self, name: str) -> None:
         self._devices += 1

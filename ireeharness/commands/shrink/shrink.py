@@ -11,6 +11,7 @@ from ireeharness.commands.shrink import stand_ins
 from ireeharness.commands.shrink.shrinker import Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
+from ireeharness.host import claims
 from ireeharness.results import Kind, Lane, LaneResult, Report
 from ireeharness.results.report import Origin, Shrinking
 from ireeharness.results.wording import percent
@@ -41,6 +42,8 @@ def shrink(
     """
     deadline = time.monotonic() + budget
     file, prefix = _destination(output)
+    if file != output:
+        claims.require_no_report(file)
     if case.workload.is_executable:
         raise UsageError("An executable cannot be shrunk", "Give its module and its calls.")
     workload, lane = rerun.with_flags_in_workload(case.workload, case.lane)
