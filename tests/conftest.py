@@ -29,6 +29,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell's background job, which this may be part of, ignores Ctrl-C, and so would our children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # `nohup` ignores this one
 # For the tests that start iree-compile themselves: it gives its linker's path to a shell unquoted.
 LINKER = {"IREE_LLVM_EMBEDDED_LINKER_PATH": shlex.quote(str(releases.get().tool("iree-lld")))}
 os.environ.pop("GITHUB_STEP_SUMMARY", None)

@@ -56,7 +56,9 @@ def test_a_workload_file_and_a_bundle_fail_as_they_did(cli):
     assert cli("replay", "bundle.zip", "--yes").report["replay"]["reproduced"]
 
 
-@pytest.mark.parametrize("workload", ["counter.toml", "lstm-train", "gpt2-tiny"])
+@pytest.mark.parametrize(
+    "workload", ["counter.toml", "lstm-train", pytest.param("gpt2-tiny", marks=pytest.mark.gate)]
+)
 def test_a_journal_resumes(cli, tmp_path, workload):
     exporters = [importlib.metadata.version(name) for name in ("jax", "optax")]
     if workload != "counter.toml" and exporters != ["0.10.2", "0.2.9"]:

@@ -102,6 +102,7 @@ def test_a_hang_has_stacks_and_leaves_nothing_running(runtime, mac, request):
     assert not mac.running
 
 
+@pytest.mark.gate
 def test_busy_work_and_a_slow_start_are_not_hangs(mac, portable):
     """simctl itself sleeps throughout, for longer than a program may be idle."""
     mac.set(spawn_seconds=5, report=report("iree_vm_bytecode_dispatch"))

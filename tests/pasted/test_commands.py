@@ -1,6 +1,5 @@
 """Pasted commands, from the command line to the report."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -92,7 +91,8 @@ def test_leftover_bytes_reach_the_report(cli, tmp_path):
 def test_the_benchmarks_that_the_compiler_makes_need_no_input(cli, tmp_path):
     dump = "--iree-hal-dump-executable-benchmarks-to=."
     compiler = releases.get().tool("iree-compile")
-    argv = [compiler, "double.mlir", "--iree-hal-target-backends=llvm-cpu", dump, "-o", os.devnull]
+    argv = [compiler, "double.mlir", "--iree-hal-target-backends=llvm-cpu", dump]
+    argv += ["--compile-to=executable-targets"]  # linking fails under a path that has a space
     subprocess.run(argv, cwd=tmp_path, check=True, capture_output=True)
     (dispatch,) = tmp_path.glob("*_benchmark.mlir")
     assert cli("run", "iree-compile", dispatch).status == 0

@@ -75,6 +75,7 @@ def test_a_hold_works_on_arm64(cli, arm64, tmp_path):
     assert failures(cli, *held, f"--runtime={tool}") == 0
 
 
+@pytest.mark.gate
 def test_a_user_s_executable_gets_its_line_whatever_it_does_with_signals(cli, guarded):
     program = guarded()
     ran = cli("stress", "--hold=all", "--trials=60", "--", program, "racy")
@@ -87,6 +88,7 @@ def test_a_user_s_executable_gets_its_line_whatever_it_does_with_signals(cli, gu
 
 
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.gate
 def test_a_sweep_leaves_a_sanitizer_s_own_code_alone(cli, guarded, sanitizer):
     ran = cli("stress", "--hold=all", "--trials=12", "--", guarded(f"-fsanitize={sanitizer}"))
     assert (ran.status, ran.report["stress"]["sites"]["held"] > 0) == (0, True), ran.text

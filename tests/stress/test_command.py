@@ -55,6 +55,7 @@ def test_fail_fast_stops_at_a_rare_crash(cli, sound, inject):
     assert ran.report["stress"]["steps_to_failure"] == ran.lane["trials"]
 
 
+@pytest.mark.gate
 def test_each_kind_of_trial_has_a_turn_and_checks_the_contract(cli, sound, inject):
     clean = cli("stress", *sound, "--trials=150").report["stress"]
     modes = {"unaided", "chaos", *(["holds"] if sys.platform == "linux" else [])}
@@ -165,6 +166,7 @@ def test_bad_options_say_what_is_wrong(cli, sound, options, message):
     assert (ran.status, message in ran.stderr) == (2, True)
 
 
+@pytest.mark.gate
 def test_the_journal_tells_a_fault_in_full_only_once(cli, sound, inject, tmp_path):
     campaign = ["stress", *sound, "--no-chaos", "--journal=j", "--resume", "--driver=local-sync"]
     first = cli(*campaign, "--trials=1", env=inject("kernel-crash", 1))

@@ -72,6 +72,7 @@ def test_an_injected_fault(cli, inject, tmp_path, workload, fault):
     assert (ran.status, ran.report["verdict"]["layer"]) == (1, INJECTED[fault]), ran.stdout
 
 
+@pytest.mark.gate
 def test_a_correct_program_gets_none_with_a_bound(cli):
     ran = cli("triage", COUNTER, ONE_WORKER, "--budget=45")
     verdict = ran.report["verdict"]
