@@ -5,15 +5,23 @@ import pytest
 from ireeharness.errors import UsageError
 from ireeharness.toolchain.project import build_project
 
-# It races with no argument, overruns with one, and does neither with two.
+# It races with no argument, overruns with one, and does neither with two. TSan can miss two
+# accesses in the same instant, so they take turns on a relaxed flag, which orders nothing.
 PROGRAM = """#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
-static volatile int shared;
-static void *bump(void *unused) { shared++; return unused; }
+static volatile long shared;
+static atomic_long bumped;
+static void *bump(void *unused) {
+  shared++;
+  atomic_store_explicit(&bumped, 1, memory_order_relaxed);
+  return unused;
+}
 int main(int argc, char **argv) {
   pthread_t thread;
   pthread_create(&thread, 0, bump, 0);
-  if (argc == 1) for (int i = 0; i < 1000000; i++) shared++;
+  while (!atomic_load_explicit(&bumped, memory_order_relaxed)) {}
+  if (argc == 1) shared++;
   pthread_join(thread, 0);
   volatile char *bytes = malloc(8);
   bytes[argc == 2 ? 8 : 0] = 1;
