@@ -21,6 +21,18 @@ class CannotTest(HarnessError):
     """The request is sound, but this machine or release cannot run it (exit status 125)."""
 
 
+class InputRefused(CannotTest):
+    """The program's own framework refuses these inputs, as it does an index past a table's end.
+
+    Whatever IREE makes of them is then not its fault.
+    """
+
+    def __init__(self, cause: str, next_step: str = "", source: str | None = None) -> None:
+        super().__init__(cause, next_step)
+        self.source = source
+        """The `file:line` of the op that refuses them."""
+
+
 class MachineTrouble(CannotTest):
     """The machine got in the way: a full disk, a ulimit, a kill, a file that was changed.
 

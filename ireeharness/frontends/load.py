@@ -52,7 +52,9 @@ FRONT_ENDS = (
         _MODEL_OPTIONS | _CALL_OPTIONS,
         "a workload file, which lists its own calls",
     ),
-    FrontEnd("jax_file", lambda source, _: re.fullmatch(r".+\.py:.+", source), _MODEL_OPTIONS),
+    FrontEnd("python_file", lambda source, _: re.fullmatch(r".+\.py:.+", source), _MODEL_OPTIONS),
+    FrontEnd("onnx_file", lambda source, _: Path(source).suffix.lower() == ".onnx", _MODEL_OPTIONS),
+    FrontEnd("torch_file", lambda source, _: Path(source).suffix.lower() == ".pt2", _MODEL_OPTIONS),
     FrontEnd(
         "program",
         lambda source, _: Path(source).suffix.lower() in files.PROGRAM_SUFFIXES,
@@ -111,6 +113,6 @@ def _unknown(source: str) -> UsageError:
         f"{source!r} is not a workload",
         f"Did you mean {close[0]}?"
         if close
-        else f"Name a .mlir, .mlirbc, .vmfb or .toml file, FILE.py:NAME, an executable after `--`, "
-        f"or one of {', '.join(builtins.NAMES)}.",
+        else f"Name a .mlir, .mlirbc, .vmfb, .onnx, .pt2 or .toml file, FILE.py:NAME, "
+        f"an executable after `--`, or one of {', '.join(builtins.NAMES)}.",
     )

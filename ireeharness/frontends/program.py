@@ -5,7 +5,7 @@ from pathlib import Path
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.errors import UsageError
 from ireeharness.host import cache, child
-from ireeharness.reference.xla import XlaReference
+from ireeharness.reference.choice import reference_for
 from ireeharness.results import Lane
 from ireeharness.workload import Call, Workload, files
 from ireeharness.workload.options import WorkloadOptions, check_call_count
@@ -24,8 +24,9 @@ def load(source: str, options: WorkloadOptions) -> Workload:
         name, tests = _unnamed(program, has_values=bool(inputs or expected))
     calls = tuple(map(Call, tests)) or (Call(name, inputs, expected),)
     check_call_count(len(calls) * steps)
+    reference = reference_for(program)
     return Workload(
-        Path(source).name, program, calls * steps, separate=bool(tests), reference=XlaReference()
+        Path(source).name, program, calls * steps, separate=bool(tests), reference=reference
     )
 
 

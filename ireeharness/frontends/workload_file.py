@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from ireeharness.locations import with_home
-from ireeharness.reference.xla import XlaReference
+from ireeharness.reference.choice import reference_for
 from ireeharness.workload import Workload, toml_file
 from ireeharness.workload.options import WorkloadOptions
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:
-    return replace(toml_file.load(with_home(source), options), reference=XlaReference())
+    workload = toml_file.load(with_home(source), options)
+    return replace(workload, reference=reference_for(workload.program))

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import importlib.metadata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,7 @@ _LARGEST_HASHED = 16 << 20
 
 @dataclass(frozen=True)
 class Job:
-    """What XLA needs of a workload."""
+    """What a reference needs of a workload."""
 
     programs: tuple[Path, ...]
     parameters: Parameters
@@ -33,19 +32,25 @@ class Job:
     stop_below: float | None
     focus: tuple[int, int] | None = None
     """The call and index of the one large result that experiments keep."""
+    implementation: str = ""
+    """Stands for the reference's code and libraries in the cache."""
+    model: tuple[Path, ...] = ()
+    """The file that the program was imported from and then its data files, to run in its place."""
 
     @classmethod
     def of(cls, workload: Workload) -> Self:
         if any(map(is_module, workload.programs)):
             raise CannotTest(
-                "XLA cannot run a compiled .vmfb", "Give the .mlir file, or --expected-output."
+                "No reference runs a compiled .vmfb",
+                "Give the .mlir file, or --expected-output.",
             )
         calls = tuple(call.unchecked() for call in workload.calls)
         return cls(workload.programs, workload.parameters, calls, workload.stop_below)
 
     def key(self) -> str:
         inputs = fingerprint(self.calls, self.parameters)
-        return cache.key(_implementation(), self.programs, inputs, self.stop_below, self.focus)
+        sources = self.programs, [_file(path) for path in self.model]
+        return cache.key(self.implementation, sources, inputs, self.stop_below, self.focus)
 
 
 def play(
@@ -89,9 +94,3 @@ def _file(path: Path) -> object:
     status = path.stat()
     small = status.st_size <= _LARGEST_HASHED
     return path if small else (str(path), status.st_size, status.st_mtime_ns)
-
-
-@functools.cache
-def _implementation() -> str:
-    versions = [importlib.metadata.version(name) for name in ("jaxlib", "numpy")]
-    return cache.key(versions, sorted(Path(__file__).parent.rglob("*.py")))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ireeharness.errors import UsageError
@@ -22,6 +22,8 @@ class WorkloadOptions(BuiltinOptions):
     function: str | None = None
     inputs: Sequence[str] = ()
     expected: Sequence[str] = ()
+    dims: Mapping[str, int] = field(default_factory=dict)
+    """The sizes of dynamic dimensions by name, for inputs that are made from the signature."""
     parameters: Sequence[str] = ()
     """Each `FILE` or `SCOPE=FILE`."""
     companions: Sequence[str | Path] = ()

@@ -89,7 +89,10 @@ class Reference(Protocol):
     name: str
 
     def results(self, workload: "Workload", seconds: float = math.inf) -> Results:
-        """It may leave calls out."""
+        """It may leave calls out. A result with no one right value, as of a random op, is `NULL`.
+
+        Raises `InputRefused` where the framework that the program came from refuses the inputs.
+        """
 
     def intermediates(
         self, workload: "Workload", call: int, seconds: float = math.inf
@@ -108,6 +111,16 @@ class Reference(Protocol):
         seconds: float = math.inf,
     ) -> Excuse | None:
         """`None` if `actual` is wrong. `demoted` has the types that its compiler narrows."""
+
+
+class Argument(NamedTuple):
+    """One argument of a function, as its source declares it."""
+
+    name: str
+    dims: tuple[int | str, ...]
+    """A dynamic one has a name, or is `?`."""
+    dtype: str
+    scalar: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,6 +154,8 @@ class Workload:
     """Whether each call starts from a new context, as the functions of a test file do."""
     recorded: frozenset[Value] = frozenset()
     """Those of the calls' values that were taken from inside a model, and may be its weights."""
+    signature: tuple[Argument, ...] | None = field(default=None, compare=False)
+    """Of the function that it calls, where the front end knows names that the MLIR lacks."""
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What the user should know of how it was read."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)

@@ -58,6 +58,11 @@ class Value:
         return "x".join([*map(str, self.array.shape), self.dtype])
 
     @property
+    def is_random(self) -> bool:
+        """Whether it stands for a value that is yet to be made. It holds ones until then."""
+        return self.text == "random"
+
+    @property
     def is_splat(self) -> bool:
         """Whether it is one element, repeated without being stored."""
         return self.array.size > 1 and not any(self.array.strides)
@@ -72,6 +77,8 @@ class Value:
     def __reduce__(self) -> str | tuple[Any, ...]:
         if self is NULL:
             return "NULL"
+        if self is RANDOM:
+            return "RANDOM"
         stored = self.array.flat[:1] if self.is_splat else self.array
         return _restore, (stored, self.array.shape, self.dtype, self.scalar, self.storage)
 
@@ -89,6 +96,9 @@ class Value:
 
 NULL = Value(np.zeros(0, np.uint8), "x8", storage=True)
 """A null reference as an input, or a result that is not a tensor or a number."""
+
+RANDOM = Value(np.zeros(0, np.uint8), "x8", text="random")
+"""`--input random`: an input that is to be made, of whatever type the function takes."""
 
 
 def _restore(stored: Array, shape: tuple[int, ...], *fields: Any) -> Value:
@@ -118,6 +128,8 @@ def parse_all(texts: Iterable[str], folder: Path = Path()) -> list[Value]:
             text = text[1:-1]
         if text in ("(null)", "(ignored)"):
             values.append(NULL)
+        elif text == "random":
+            values.append(RANDOM)
         elif text.startswith(("@", "+", "*")) and not elements.is_number(text):
             values += [
                 replace(Value.of(part.array), source=part.path, source_end=part.end)
@@ -194,6 +206,8 @@ def _tensor(text: str, files: ArrayFiles) -> Value:
             f"The value {quoted} is too large",
             f"The limits are {MAX_RANK} dimensions and 1 TiB.",
         )
+    if body == "random":
+        return Value(np.broadcast_to(np.ones((), numpy_type), shape), dtype, text=body)
     if body.startswith(("@", "+")) and not elements.is_number(_SEPARATORS.split(body)[0]):
         part = files.typed(body[0], body[1:], shape, dtype)
         return Value(part.array, dtype, source=part.path, source_end=part.end)

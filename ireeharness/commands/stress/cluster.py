@@ -19,7 +19,7 @@ from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.host import cache
 from ireeharness.host.stamps import Stamps
 from ireeharness.progress import activity
-from ireeharness.reference.xla import XlaReference
+from ireeharness.reference.choice import reference_for
 from ireeharness.results import Lane, Limits
 from ireeharness.trials.tally import Tally
 from ireeharness.workload import Workload
@@ -153,7 +153,8 @@ def connect(
         cause = f"Cannot connect to {address}: {error}"
         raise CannotTest(cause, "Start `dask scheduler` there, or check the address.") from error
     with client, cache.scratch() as folder:
-        reference = workload.reference and XlaReference()  # JAX's needs the user's Python files
+        # The workload's own may need the user's Python files or model.
+        reference = workload.reference and reference_for(workload.program)
         sent = replace(workload, narrate=None, reference=reference, save=None, stamps=Stamps())
         (described := folder / "workload.pickle").write_bytes(pickle.dumps(sent))
         own = [*workload.programs, *(path for _, path in workload.parameters)]

@@ -1,0 +1,100 @@
+"""Accounts for each element in which a result differs from a reference's."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ireeharness.reference import tensors
+from ireeharness.workload import Array, Value
+from ireeharness.workload.compare import tolerance_of
+from ireeharness.workload.spec import Excuse
+
+NOISY_RUNS = 8
+# The largest of 8 samples is under a quarter of a ninth's size about once in 10,000 elements.
+NOISE_MARGIN = 4
+# A sum split over vector lanes or tiles errs less than one taken term by term, or about as much.
+ORDER_MARGIN = 2
+
+Experiment = tuple[Callable[[], Sequence[Array]], float]
+"""Gives the reference's results as it rounds in other ways, and a margin on their errors."""
+
+
+class Account:
+    """The elements that still need an excuse, and the excuses that the others have got.
+
+    Its arrays are `wide`. Use it with NumPy's floating-point warnings off.
+    """
+
+    def __init__(self, name: str, actual: Value, plain: Array) -> None:
+        """`plain` is what the reference of that name gives."""
+        self.name, self.tolerance = name, tolerance_of(actual.dtype)
+        same_width = actual.array.itemsize == plain.itemsize and not self.tolerance
+        self.actual = wide(
+            tensors.as_type(actual.array, plain.dtype) if same_width else actual.array
+        )
+        self.plain = wide(plain)
+        self.open = ~self.close(self.actual, self.plain)
+        self._notes: list[str] = []
+
+    def settle(self, steps: Iterable[Callable[[], None]]) -> Excuse | None:
+        """Takes the steps, each of which may `excuse` some elements, until none is left open."""
+        if not self.open.any():
+            return Excuse(f"It agrees with {self.name}'s result.", agrees=True)
+        for step in steps:
+            if self.open.any():
+                step()
+        return None if self.open.any() else Excuse(" ".join(self._notes))
+
+    def rounding(self, exact: Array, experiments: Iterable[Experiment], how: str = "f64") -> None:
+        """Excuses what is as near to `exact`, computed in `how`, as the reference gets."""
+        outcomes, bound = [self.plain], ORDER_MARGIN * _spread([self.plain], exact)
+        within = self._within(exact, outcomes, bound)
+        for run, margin in experiments:
+            if (self.open & ~within).any() and (more := list(run())):
+                outcomes, bound = outcomes + more, np.maximum(bound, margin * _spread(more, exact))
+                within = self._within(exact, outcomes, bound)
+        note = (
+            f"Rounding decides it: {self.name} gives such results when it rounds or sums "
+            "another way."
+        )
+        errors = np.where(self.open, np.abs(self.actual - exact), 0) if self.tolerance else 0
+        if np.all(np.isfinite(errors)) and self.tolerance:
+            worst = np.unravel_index(np.argmax(errors), exact.shape)
+            allowed = bound[worst] + self.tolerance * (1 + abs(exact[worst]))
+            note = (
+                f"Rounding and summation order account for it: the result is {np.max(errors):.2g} "
+                f"from the exact one ({self.name} in {how}), where they can make {allowed:.2g}."
+            )
+        self.excuse(within, note)
+
+    def _within(self, exact: Array, outcomes: Sequence[Array], bound: Array) -> Array:
+        known = [exact, *outcomes]
+        if not self.tolerance:  # an integer that depends on a float, such as an argmax
+            inside = (self.actual >= np.min(known, axis=0)) & (self.actual <= np.max(known, axis=0))
+            return np.asarray(inside)
+        near = np.abs(self.actual - exact) <= bound + self.tolerance * (1 + np.abs(exact))
+        seen = np.any([self.close(self.actual, outcome) for outcome in known], axis=0)
+        return np.asarray(seen | (near & np.isfinite(exact)))
+
+    def excuse(self, elements: Array, note: str) -> None:
+        if (self.open & elements).any():
+            self.open = self.open & ~elements
+            self._notes.append(note)
+
+    def close(self, a: Array, b: Array) -> Array:
+        if not self.tolerance:
+            return np.asarray(a == b)
+        return np.asarray(np.isclose(a, b, self.tolerance, self.tolerance, equal_nan=True))
+
+
+def wide(array: Any) -> Array:
+    kinds = {"b": np.int64, "i": np.int64, "u": np.uint64, "c": np.complex128}
+    return np.atleast_1d(array).astype(kinds.get(array.dtype.kind, np.float64))
+
+
+def _spread(outcomes: Sequence[Array], exact: Array) -> Array:
+    """How far each element strays from its exact value."""
+    errors = np.nan_to_num([np.abs(o - exact) for o in outcomes], posinf=0).max(axis=0)
+    # A few samples may all be small by chance, so an element borrows from its typical neighbour.
+    return np.asarray(np.clip(np.median(errors), errors, 8 * errors))
