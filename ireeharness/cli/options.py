@@ -59,7 +59,13 @@ def _sections() -> dict[str, list[click.Option]]:
                 "The function to call, or * for every test; `main` by default.",
                 "NAME",
             ),
-            _many("--input inputs", "As for iree-run-module: 2x2xf32=1,2,3,4, 3, @x.npy.", "VALUE"),
+            _many(
+                "--input inputs",
+                "As for iree-run-module: 2x2xf32=1,2,3,4, 3, @x.npy; or random, 2x3xf32=random. "
+                "With none, they are made from the signature.",
+                "VALUE",
+            ),
+            _many("--dim dims", "A dynamic dimension's size in inputs that are made.", "NAME=SIZE"),
             _many("--expected-output expected", "The correct result, spelled alike.", "VALUE"),
             _option(
                 "--tolerance",
@@ -72,7 +78,7 @@ def _sections() -> dict[str, list[click.Option]]:
             _many("--param params", "A value for ${NAME}, or of a built-in.", "NAME=VALUE"),
             _option(
                 "--seed",
-                "For weights and schedules.",
+                "For made inputs, weights and schedules.",
                 "N",
                 type=click.IntRange(0, 2**31 - 1),
                 default=0,
@@ -164,8 +170,9 @@ class WorkloadCommand(click.Command):
         self._shared.append(click.Argument(["source"], required=False, metavar="[WORKLOAD]"))
         self.params += self._shared
         self.epilog = (
-            "WORKLOAD is gpt2-tiny (the default) or another built-in; a .mlir, .mlirbc, .vmfb or "
-            ".toml file; FILE.py:NAME for a JAX function; or `-- PROGRAM ARGS` for an executable. "
+            "WORKLOAD is gpt2-tiny (the default) or another built-in; a .mlir, .mlirbc, .vmfb, "
+            ".onnx, .pt2 or .toml file; FILE.py:NAME for JAX or PyTorch; or `-- PROGRAM ARGS` for "
+            "an executable. "
             "Whole iree-compile and iree-run-module commands can be pasted in, or given in a file."
         )
 

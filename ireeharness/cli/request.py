@@ -42,7 +42,7 @@ class Request:
         """`changes` are fields of `WorkloadOptions`."""
         from ireeharness.frontends import load
 
-        workload = load.load(self.source, replace(self.options, **changes))
+        workload = load.load(self.source, replace(self.options, **changes), self.base)
         flags = (*self.base.compile_flags, *self.base.run_flags)
         words = (*flags, *workload.compile_flags, *workload.run_flags, *(workload.arguments or ()))
         named = [Path(word.rpartition("=")[2]) for word in (*words, *self.base.launcher)]
@@ -92,6 +92,7 @@ class Request:
             **{name: values[name] for name in (*same, *model)},
             text=_text(values["text"], values["text_file"]),
             params=_params(values["params"]),
+            dims=_dims(values["dims"]),
             companions=modules,
             thresholds=comparing,
             arguments=program and program[1:],
@@ -149,6 +150,14 @@ def _params(texts: tuple[str, ...]) -> dict[str, str]:
     if bad := [name for name, _, value in pairs if not (name and value)]:
         raise UsageError(f"--param {bad[0]} needs a name and a value", "Write --param NAME=VALUE.")
     return {name: value for name, _, value in pairs}
+
+
+def _dims(texts: tuple[str, ...]) -> dict[str, int]:
+    pairs = [text.rpartition("=") for text in texts]
+    for text, (name, _, size) in zip(texts, pairs, strict=True):
+        if not (name and size.isascii() and size.isdigit() and len(size) < 13):
+            raise UsageError(f"--dim {text} needs a name and a size", "Write --dim batch=2.")
+    return {name.strip(): int(size) for name, _, size in pairs}
 
 
 def parse_launcher(text: str | None) -> tuple[str, ...]:

@@ -40,11 +40,13 @@ def export(
         raise UsageError(f"{folder} is not a folder", "Give --output a folder.")
     lane, limits = resolve(workload, lane or Lane()), limits or Limits()
     compiled = compile_workload(workload, lane, limits, stock=True)
-    notes = list(compiled.notes)
+    notes = [*workload.notes, *compiled.notes]
     if len(workload.calls) == 1 and not workload.calls[0].inputs:
         workload = replace(workload, calls=(placeholder(workload.calls[0], compiled.contents),))
         if workload.calls[0].inputs:
             notes.append("No --input was given, so the command below passes zeros.")
+    elif workload.input_error:
+        raise workload.input_error
     calls = bind(workload, compiled.contents)
     setting = Setting(workload, lane, TOOL, limits, compiled, calls, None)
     folder.mkdir(parents=True, exist_ok=True)

@@ -96,6 +96,8 @@ def prepare(
     workload: Workload, lane: Lane, limits: Limits, engine: Engine | None = None
 ) -> Setting:
     """Compiles the workload and checks its calls. Raises `Fault` for a finding made on the way."""
+    if workload.input_error:
+        raise workload.input_error
     engine = engine or choose(workload, lane)
     lane = pinned(workload, lane, engine)
     workload.stamps.require_unchanged()

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from ireeharness.errors import UsageError
 from ireeharness.frontends import builtins
+from ireeharness.frontends.inputs.complete import complete
+from ireeharness.results import Lane
 from ireeharness.workload import Workload, files, values
 from ireeharness.workload.options import WorkloadOptions, check_call_count
 from ireeharness.workload.thresholds import Thresholds
@@ -36,16 +38,23 @@ class FrontEnd:
     """The options that it would ignore, by field and flag."""
     noun: str = ""
     """What to call its workloads when it refuses one, if not by their names."""
+    makes_inputs: bool = True
 
 
 FRONT_ENDS = (
     FrontEnd(
         "executable",
         lambda _, options: options.arguments is not None,
-        _CALL_OPTIONS | _MODEL_OPTIONS | {"steps": "--steps"},
+        _CALL_OPTIONS | _MODEL_OPTIONS | {"steps": "--steps", "dims": "--dim"},
         "an executable",
+        makes_inputs=False,
     ),
-    FrontEnd("builtins", lambda source, _: source in builtins.NAMES, _CALL_OPTIONS),
+    FrontEnd(
+        "builtins",
+        lambda source, _: source in builtins.NAMES,
+        _CALL_OPTIONS | {"dims": "--dim"},
+        makes_inputs=False,
+    ),
     FrontEnd(
         "workload_file",
         lambda source, _: Path(source).suffix.lower() == ".toml",
@@ -63,15 +72,20 @@ FRONT_ENDS = (
 )
 
 
-def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -> Workload:
-    """`source` is a built-in name, a program or workload file, or `file.py:name`."""
+def load(
+    source: str | Path = DEFAULT, options: WorkloadOptions | None = None, lane: Lane | None = None
+) -> Workload:
+    """`source` is a built-in name, a program, model or workload file, or `file.py:name`.
+
+    Inputs that are not given are made, in the types that `lane`'s compiler gives the signature.
+    """
     source, options = str(source), options or WorkloadOptions()
     if options.steps is not None:
         check_call_count(options.steps)
     if not (front_end := next((f for f in FRONT_ENDS if f.takes(source, options)), None)):
         raise _unknown(source)
     for field, flag in front_end.refuses.items():
-        if getattr(options, field) not in (None, (), []):
+        if getattr(options, field) not in (None, (), [], {}):
             cause = f"{flag} does not apply to {front_end.noun or source}"
             raise UsageError(cause, "Leave it out.")
     module = importlib.import_module(f"{__package__}.{front_end.module}")
@@ -81,7 +95,7 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
     notes = [*workload.notes, *values.unread(workload.values)]
     if options.thresholds and options.tolerance is not None:
         notes.append("Expected outputs are held to the thresholds, and not to --tolerance.")
-    return replace(
+    workload = replace(
         workload,
         companions=(
             *workload.companions,
@@ -92,6 +106,7 @@ def load(source: str | Path = DEFAULT, options: WorkloadOptions | None = None) -
         thresholds=thresholds,
         notes=tuple(notes),
     )
+    return complete(workload, options, lane or Lane()) if front_end.makes_inputs else workload
 
 
 def _parameters(workload: Workload, given: Sequence[str]) -> tuple[tuple[str, Path], ...]:

@@ -53,7 +53,7 @@ def bind(workload: Workload, modules: Sequence[Module]) -> tuple[BoundCall, ...]
     bound: list[BoundCall] = []
     steps = 0
     for index, call in enumerate(workload.calls):
-        module, function = _find(call.function, modules)
+        module, function = find(call.function, modules)
         steps += call.role == "step"
         label = f"step {steps}" if call.role == "step" else f"call {index + 1} ({function.name})"
         if len(call.expected) > len(function.results):
@@ -104,7 +104,7 @@ def left_out(
 
 def placeholder(call: Call, modules: Sequence[Module]) -> Call:
     """The call with zeros for inputs. Without a name, it is of the main module's first function."""
-    _, function = _find(call.function or next(iter(modules[-1].functions), ""), modules)
+    _, function = find(call.function or next(iter(modules[-1].functions), ""), modules)
     letters = function.arguments[: _arity(function, results=False)]
     types = declared_types(function) or [("", "")] * len(letters)
     texts = []
@@ -114,7 +114,7 @@ def placeholder(call: Call, modules: Sequence[Module]) -> Call:
     return Call(call.function or function.name, tuple(parse_all(texts)))
 
 
-def _find(name: str, modules: Sequence[Module]) -> tuple[str, Function]:
+def find(name: str, modules: Sequence[Module]) -> tuple[str, Function]:
     main = modules[-1]
     known = {f"{m.name}.{f.name}": (m.name, f) for m in modules for f in m.functions.values()}
     stand_ins = (f for f in main.functions.values() if f.benchmark == "entry")
@@ -138,6 +138,16 @@ def declared_types(function: Function, results: bool = False) -> list[tuple[str,
     text = function.declaration.partition(") -> (")[2 if results else 0]
     types = [(dims, dtypes.OF_MLIR.get(name, name)) for dims, name in _TYPE.findall(text)]
     return types if len(types) == _arity(function, results) else None
+
+
+def input_types(function: Function) -> list[str]:
+    """As MLIR spells them, with an empty one for what is neither a number nor a known tensor."""
+    letters = function.arguments[: _arity(function, results=False)]
+    declared = declared_types(function) or [("", "")] * len(letters)
+    return [
+        SCALAR_TYPES.get(letter) or (element and f"tensor<{dims}{element}>")
+        for letter, (dims, element) in zip(letters, declared, strict=True)
+    ]
 
 
 def _arity(function: Function, results: bool) -> int:

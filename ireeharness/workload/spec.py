@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from ireeharness.errors import UsageError
 from ireeharness.host.stamps import Stamps
 from ireeharness.workload.values import Value
 
@@ -156,6 +157,12 @@ class Workload:
     """Those of the calls' values that were taken from inside a model, and may be its weights."""
     signature: tuple[Argument, ...] | None = field(default=None, compare=False)
     """Of the function that it calls, where the front end knows names that the MLIR lacks."""
+    inputs_are_made: bool = field(default=False, compare=False)
+    """Whether any came from the signature and a seed, and not from the user."""
+    doubt: str | None = field(default=None, compare=False)
+    """Why those may be invalid, if nothing could confirm them."""
+    input_error: UsageError | None = field(default=None, compare=False)
+    """Why its calls cannot be made. It can still be compiled."""
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What the user should know of how it was read."""
     narrate: Callable[[int, Results], str | None] | None = field(default=None, compare=False)
