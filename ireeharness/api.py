@@ -18,6 +18,7 @@ from ireeharness.commands.sweep.sweep import sweep
 from ireeharness.commands.triage.triage import triage
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.frontends.load import load
+from ireeharness.host.releases import find_links
 from ireeharness.reports.json import read as read_report
 from ireeharness.results import Fault, Finding, Lane, Limits, Report
 from ireeharness.trials.case import Case
@@ -43,6 +44,7 @@ __all__ = [
     "doctor",
     "explain",
     "export",
+    "find_links",
     "ios",
     "load",
     "matrix",

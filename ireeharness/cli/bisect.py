@@ -22,7 +22,8 @@ def command(request: Request, first: str | None, last: str | None, **more: Any) 
     """Finds the IREE releases on PyPI where the outcome changes: regressions and fixes alike.
 
     Where both ends agree, it tests the releases between until one differs. Each release that it
-    tests is installed into the cache, and takes about 300 MB.
+    tests is installed into the cache, and takes about 300 MB. With --find-links, the release
+    candidates there are searched too. With --compiler, only the runtime varies.
     """
     from ireeharness.commands.bisect import between, bisect
 

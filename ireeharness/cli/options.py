@@ -51,6 +51,24 @@ def _many(names: str, text: str, metavar: str) -> click.Option:
     return _option(names, text, metavar, multiple=True)
 
 
+def _find_links(ctx: click.Context, _param: click.Parameter, places: tuple[str, ...]) -> None:
+    if places:
+        from ireeharness.host import releases
+
+        ctx.with_resource(releases.find_links(places))
+
+
+def find_links_option() -> click.Option:
+    text = "A folder or a page with the wheels of release candidates."
+    return _option(
+        "--find-links", text, "PLACE", multiple=True, expose_value=False, callback=_find_links
+    )
+
+
+def compiler_option() -> click.Option:
+    return _option("--compiler", "An iree-compile that you built, or its build tree.", "PATH")
+
+
 def _sections() -> dict[str, list[click.Option]]:
     return {
         "Workload": [
@@ -101,8 +119,10 @@ def _sections() -> dict[str, list[click.Option]]:
             _option("--backend", "The compiler's backend, if not the driver's usual one.", "NAME"),
             _many("--sanitizer sanitizers", "plain (default), asan or tsan.", "NAME"),
             _option("--workers", "local-task's threads.", "N", type=click.IntRange(1, MAX_WORKERS)),
-            _option("--iree", "A release from PyPI, installed on demand.", "VERSION"),
+            _option("--iree", "A release or a release candidate, installed on demand.", "VERSION"),
             _option("--iree-runtime", "Another release for the runtime alone.", "VERSION"),
+            find_links_option(),
+            compiler_option(),
             _many("--runtime runtimes", "An IREE runtime that you built; one a flavour.", "PATH"),
             _option(
                 "--engine",
@@ -185,6 +205,7 @@ class WorkloadCommand(click.Command):
             writes_results=any(p.name == "outputs" for p in options),
             writes_module=self.name == "build",
             compares_drivers=self.name in ("matrix", "ios"),
+            varies_releases=self.name == "bisect",
         )
         ours = pasted.translate(args[:end], command)
         ctx.meta[_TYPED], ctx.meta[_NOTES] = [*ours.arguments, *args[end:]], ours.notes

@@ -5,14 +5,22 @@ from typing import Any
 
 import click
 
-from ireeharness.cli.options import COUNT, DURATION, SIZE, report_options, take_report_files
+from ireeharness.cli.options import (
+    COUNT,
+    DURATION,
+    SIZE,
+    compiler_option,
+    find_links_option,
+    report_options,
+    take_report_files,
+)
 from ireeharness.cli.output import finish, progress_shown
-from ireeharness.cli.request import parse_launcher, parse_release
+from ireeharness.cli.request import parse_compiler, parse_launcher, parse_release
 from ireeharness.locations import with_home
 from ireeharness.results import Limits
 
 
-@click.command("replay", params=[*report_options()])
+@click.command("replay", params=[*report_options(), compiler_option(), find_links_option()])
 @click.argument("bundle", type=click.Path(path_type=Path))
 @click.option("-y", "--yes", is_flag=True, help="Consent to running what the bundle lists.")
 @click.option("--check", is_flag=True, help="Only check it, and list what it would run.")
@@ -66,6 +74,8 @@ def _changes(values: dict[str, Any]) -> dict[str, object]:
     changes: dict[str, object] = {}
     if values["iree"]:
         changes |= {"iree": parse_release(values["iree"]), "iree_runtime": None}
+    if values["compiler"] is not None:
+        changes["compiler"] = parse_compiler(values["compiler"])
     if values["runtime"]:
         changes |= {"runtime": str(with_home(values["runtime"])), "engine": None}
     if values["launcher"]:

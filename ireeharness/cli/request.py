@@ -48,7 +48,16 @@ class Request:
         named = [Path(word.rpartition("=")[2]) for word in (*words, *self.base.launcher)]
         for path in (*workload.files, *named, *map(Path, self.runtimes.values())):
             claims.read(path)
-        return replace(workload, stamps=Stamps.of(workload.files))
+        stamps = Stamps.of(workload.files)
+        if self.base.compiler:  # lanes of two different builds must not be compared
+            from ireeharness.compiler import tools
+
+            tools.require_used(workload, self.base)
+            compiler = tools.own_compiler(self.base.compiler)
+            for path in compiler.files:
+                claims.read(path)
+            stamps = Stamps(stamps.files + compiler.stamps.files)
+        return replace(workload, stamps=stamps)
 
     @property
     def lane(self) -> Lane:
@@ -173,6 +182,12 @@ def parse_release(text: str | None) -> str | None:
     return text and releases.get(text).version
 
 
+def parse_compiler(text: str | None) -> str | None:
+    from ireeharness.compiler.own_files import locate
+
+    return None if text is None else str(locate(text))
+
+
 def _lane(values: dict[str, Any]) -> Lane:
     for name in ("compile_flags", "run_flags"):
         if bad := [flag for flag in values[name] if not flag.startswith("-")]:
@@ -182,6 +197,7 @@ def _lane(values: dict[str, Any]) -> Lane:
         **{name: values[name] for name in ("backend", "workers", "engine", "target")},
         iree=parse_release(values["iree"]),
         iree_runtime=parse_release(values["iree_runtime"]),
+        compiler=parse_compiler(values["compiler"]),
         launcher=parse_launcher(values["launcher"]),
         compile_flags=values["compile_flags"],
         run_flags=values["run_flags"],

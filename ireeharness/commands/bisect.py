@@ -36,7 +36,7 @@ def bisect(
     which also finds a change that is undone between two releases that agree.
     """
     lane, limits, options = lane or Lane(), limits or Limits(), options or SearchOptions()
-    versions = between(first, last)
+    versions = between(first, last, releases.candidates())
     only = _part(workload, lane, only)
     notes = [_what_varies(lane, only)] if only or lane.iree or lane.iree_runtime else []
     workload = held_to(workload, options.against, lane, limits)
@@ -106,17 +106,20 @@ def bisect(
     )
 
 
-def between(first: str | None, last: str | None) -> Sequence[str]:
-    """The releases of a range, oldest first."""
+def between(first: str | None, last: str | None, candidates: Sequence[str] = ()) -> Sequence[str]:
+    """The releases of a range, and those of the candidates that lie in it, oldest first."""
     known = sorted({*releases.KNOWN, releases.installed_version()}, key=releases.order)
     start = releases.get(known[0] if first is None else first).version
-    end = releases.get(known[-1] if last is None else last).version
+    newest = max([known[-1], *candidates], key=releases.order)
+    end = releases.get(newest if last is None else last).version
+    if last is None:
+        end = max(start, end, key=releases.order)
     if releases.order(start) > releases.order(end):
         raise UsageError(
             f"--from {start} is later than --to {end}",
             "Give the older release first: fixes are found as well as regressions.",
         )
-    versions = sorted({*known, start, end}, key=releases.order)
+    versions = sorted({*known, *candidates, start, end}, key=releases.order)
     return versions[versions.index(start) : versions.index(end) + 1]
 
 
@@ -126,6 +129,12 @@ def _part(workload: Workload, lane: Lane, only: Part | None) -> Part | None:
             "An executable has its own IREE built in, so no release can be put in its place",
             "Give its module, or rebuild it under `git bisect run ireeharness run -- PROGRAM`.",
         )
+    if lane.compiler and (only == "compiler" or lane.runtime):
+        raise UsageError(
+            "--compiler fixes the compiler, so only the releases' runtimes can be varied",
+            "Leave out --compiler. To search your own commits, use `git bisect run` with "
+            "`ireeharness run --compiler`.",
+        )
     prebuilt = workload.is_prebuilt
     if prebuilt and (only == "compiler" or lane.runtime):
         raise UsageError(
@@ -134,7 +143,7 @@ def _part(workload: Workload, lane: Lane, only: Part | None) -> Part | None:
         )
     if lane.runtime and only == "runtime":
         raise UsageError("--runtime fixes the runtime", "Leave out either it or --only runtime.")
-    return "runtime" if prebuilt else "compiler" if lane.runtime else only
+    return "runtime" if prebuilt or lane.compiler else "compiler" if lane.runtime else only
 
 
 def _is_unreadable(workload: Workload, lane: Lane, limits: Limits) -> bool:
@@ -158,6 +167,8 @@ def _held_runtime(lane: Lane) -> str:
 
 
 def _what_varies(lane: Lane, only: Part | None) -> str:
+    if lane.compiler:
+        return f"Only the runtime varies: every release is given the module from {lane.compiler}."
     if only == "runtime":
         return "Only the runtime varies: every release is given the same module."
     if only == "compiler":

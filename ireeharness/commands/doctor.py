@@ -27,13 +27,18 @@ _OWN_RUNTIME = (
 )
 
 
-def doctor(runtimes: Mapping[Sanitizer, str] | None = None, iree: str | None = None) -> Report:
+def doctor(
+    runtimes: Mapping[Sanitizer, str] | None = None,
+    iree: str | None = None,
+    *,
+    compiler: str | None = None,
+) -> Report:
     """A lane that cannot run is a skip, whose reason says what it needs."""
     runtimes = runtimes or {}
     inputs = tuple(values.parse_all(["4xf32=1,2,3,4", "4xf32=10"]))
     call = Call("main", inputs, (values.parse("4xf32=11,12,13,14"),))
     workload = Workload("a small program", cache.store("program", "add.mlir", _PROGRAM), (call,))
-    base = Lane(iree=iree)
+    base = Lane(iree=iree, compiler=compiler)
     lanes = [
         base.replace(driver=driver, sanitizer=sanitizer, runtime=runtimes.get(sanitizer))
         for driver in CPU_DRIVERS
@@ -45,7 +50,7 @@ def doctor(runtimes: Mapping[Sanitizer, str] | None = None, iree: str | None = N
         command="doctor",
         workload=workload.name,
         lanes=[run.result for run in runs],
-        notes=_notes(runtimes, iree),
+        notes=_notes(runtimes, iree) + ([f"The compiler is {compiler}"] if compiler else []),
         interrupted=any(run.interrupted for run in runs),
     )
 

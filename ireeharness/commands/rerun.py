@@ -19,6 +19,7 @@ def lane_options(lane: Lane, limits: Limits) -> list[str]:
         "workers": lane.workers,
         "iree": lane.iree,
         "iree-runtime": lane.iree_runtime,
+        "compiler": lane.compiler,
         "runtime": lane.runtime,
         "engine": lane.engine,
         "target": lane.target,

@@ -16,7 +16,7 @@ from ireeharness.compiler.invoke import Declined, invoke
 from ireeharness.compiler.ir import flow
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.probe_plan import ProbePlan, plan
-from ireeharness.compiler.tools import Compiler, compiler_of
+from ireeharness.compiler.tools import Compiler, compiler_of, require_used
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.results import Fault, Lane, Limits
@@ -72,6 +72,7 @@ def compile_workload(
 
     With `stock`, a sanitized module is IREE's own kind, which runs without the probe.
     """
+    require_used(workload, lane)
     compiler = compiler_of(lane)
     given = " ".join(compile_flags.of_user(workload, lane))
     if not workload.is_prebuilt:

@@ -33,7 +33,7 @@ def compiled_for(workload: Workload, lane: Lane, flags: Sequence[str]) -> Cpu | 
     name, features, triple = (
         compile_flags.value_of(chosen, part) or "" for part in (_NAME, _FEATURES, _TRIPLE)
     )
-    if "host" in (name, features) and (host := _host(lane, chosen)):
+    if "host" in (name, features) and (host := _host(compiler_of(lane), chosen)):
         return host
     return Cpu(name=name or "generic", features=features, triple=triple, host=name == "host")
 
@@ -58,13 +58,11 @@ def _named_by(program: Path) -> Cpu | None:
 
 
 @functools.cache
-def _host(lane: Lane, flags: tuple[str, ...]) -> Cpu | None:
+def _host(compiler: Compiler, flags: tuple[str, ...]) -> Cpu | None:
     """`None` if the compiler does not say, as the oldest releases do not."""
-    compiler = compiler_of(lane)
-    key = cache.key(compiler.fingerprint, flags, host_fingerprint())
-    label = f"Asking iree-compile {compiler.name} about this CPU"
+    details = flags, host_fingerprint()
     try:
-        return cache.remember("compiler", key, label, lambda: _ask(compiler, flags))
+        return compiler.remember("about this CPU", details, lambda: _ask(compiler, flags))
     except CannotTest:
         return None
 

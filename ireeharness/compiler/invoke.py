@@ -4,13 +4,16 @@ import codecs
 import os
 import re
 import shlex
+import signal
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from ireeharness.compiler.ir.syntax import STDIN
+from ireeharness.compiler.own_files import LINKER_VARIABLE
 from ireeharness.compiler.tools import Compiler
 from ireeharness.diagnostics import dump, ending
 from ireeharness.errors import CannotTest, UsageError
@@ -30,8 +33,10 @@ _BYTES_PER_SECOND = 2000
 _LEAST_TIMEOUT = 10.0
 
 _WHO = "iree-compile"
+_CRASHES = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP")}
 _DIAGNOSTIC_LENGTH = 400
 _UNKNOWN_FLAG = re.compile(r"Unknown command line argument '[^']*'|for the --?\S+ option: .*")
+_UNLOADABLE = re.compile(r"(?:error while loading shared|symbol lookup error|Library not loaded).*")
 
 
 class Declined(CannotTest):
@@ -64,6 +69,8 @@ def invoke(
                 sentinel.request_dump(child, stacks)
             ended = child.finish(stopped)
         unedited.require_unchanged()
+        compiler.stamps.require_unchanged()
+        ended = _as_behind_wrapper(ended) if compiler.is_wrapper else ended
         if ended.returncode == 0:
             trouble.require_room(scratch)  # it says nothing of a dump that it could not write
             return
@@ -78,6 +85,12 @@ def invoke(
     raise _refusal(compiler, program, ended.output)
 
 
+def _as_behind_wrapper(ended: Ended) -> Ended:
+    """A shell exits with 128 plus the signal that ended its child, and Python with 256 less it."""
+    number = min(ended.returncode - 128, 256 - ended.returncode)
+    return replace(ended, returncode=-number) if number in _CRASHES else ended
+
+
 def shell_safe_scratch() -> AbstractContextManager[Path]:
     """A folder for TMPDIR. The compiler gives its temporary files' names to a shell, unquoted."""
     if _is_one_word(cache.root()):
@@ -90,10 +103,9 @@ def shell_safe_scratch() -> AbstractContextManager[Path]:
 
 def _quoted_linker(compiler: Compiler) -> dict[str, str]:
     """It does the same with the path of its own linker."""
-    variable = "IREE_LLVM_EMBEDDED_LINKER_PATH"
-    if variable in os.environ or _is_one_word(compiler.tool("iree-compile")):
+    if LINKER_VARIABLE in os.environ or _is_one_word(compiler.tool("iree-compile")):
         return {}
-    return {variable: shlex.quote(str(compiler.tool("iree-lld")))}
+    return {LINKER_VARIABLE: shlex.quote(str(compiler.tool("iree-lld")))}
 
 
 def _is_one_word(path: Path) -> bool:
@@ -132,6 +144,11 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
         return error(
             f"iree-compile {compiler.name}: {flag[0]}",
             "Check its spelling, and that this release has it.",
+        )
+    if unloadable := _UNLOADABLE.search(output):
+        return CannotTest(
+            f"iree-compile {compiler.name} does not start: {unloadable[0][:_DIAGNOSTIC_LENGTH]}",
+            "Check that its build is whole, and that it finds its libraries.",
         )
     lines = output.strip().splitlines() or ["it gave no reason"]
     first = next((line for line in lines if "error" in line.lower()), lines[0])

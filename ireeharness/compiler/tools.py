@@ -1,23 +1,26 @@
 """A compiler: its tools, a fingerprint of their contents, and what it can do."""
 
-import enum
+import functools
+import os
+import re
+import sys
+import time
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from ireeharness.compiler import abilities, own_files
+from ireeharness.compiler.abilities import Ability as Ability
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache, child, releases
+from ireeharness.host.stamps import Stamps, stamp
 from ireeharness.results import Lane
+from ireeharness.workload import Workload
+from ireeharness.workload.spec import is_module
 
-
-class Ability(enum.Enum):
-    """What a current compiler does and an old one does not. The value is the first release."""
-
-    LLVMCPU_FLAGS = "20230404.479"  # they were --iree-llvm-*
-    DETECTS_INPUT_TYPE = "20230815.614"
-    CPU_IMPLIES_FEATURES = "20231004.665"
-    PROBED_LIBRARIES = "20240828.999"  # version 5 of the library ABI, or a later one
-    EDITABLE_FROM_PYTHON = "3.0.0"
-
+Answer = TypeVar("Answer")
 
 _WIDE_TYPES = ("f64", "i64")
 _WIDE_PROGRAM = "".join(
@@ -27,12 +30,27 @@ _WIDE_PROGRAM = "".join(
     for name in _WIDE_TYPES
 )
 
+_LARGE_BYTES = 16 << 20
+_SETTLED_SECONDS = 3.0  # some file systems keep times to two seconds
+_SYSTEMS_OWN = re.compile(r"/(?:usr/)?(?:s?bin|lib(?:64)?)/(?!.*(?:iree|IREE|LLVM|MLIR|lld)).*")
+# From iree-compile's folder: in a wheel, a build tree and an install prefix.
+_PYTHON_PLACES = ("../../..", "../compiler/bindings/python", "../python_packages/iree_compiler")
+# These decide which libraries and which linker it takes.
+_FINDING_VARIABLES = (
+    *("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH", "IREE_TOOL_PATH"),
+    own_files.LINKER_VARIABLE,
+)
+
 
 class Compiler(ABC):
     name: str
     """For messages, such as `3.14.0`."""
     is_current: bool
     """Whether a program or a flag that it cannot read is the user's mistake, not its own age."""
+    is_wrapper = False
+    """Whether it is a script, which passes a crash on as an exit status."""
+    stamps = Stamps()
+    """Of the files that may be rebuilt. What it says after one has changed must not be kept."""
 
     @abstractmethod
     def tool(self, name: str) -> Path:
@@ -54,6 +72,31 @@ class Compiler(ABC):
         name, label = cache.key(str(program), stamps), f"Reading iree-compile {self.name}"
         return cache.remember("compiler", name, label, lambda: cache.key(files))
 
+    def remember(self, about: str, details: object, ask: Callable[[], Answer]) -> Answer:
+        """Its answer to a question, which is asked only once."""
+
+        def checked() -> Answer:
+            answer = ask()
+            self.stamps.require_unchanged()
+            return answer
+
+        name = cache.key(self.fingerprint, about, details)
+        return cache.remember("compiler", name, f"Asking iree-compile {self.name} {about}", checked)
+
+    def flags_help(self) -> str:
+        """Its list of every flag."""
+
+        def ask() -> str:
+            argv: child.Argv = [self.tool("iree-compile"), "--help-list-hidden"]
+            return child.run(argv, timeout=abilities.ASKING_SECONDS, who="iree-compile").output
+
+        return self.remember("for its flags", None, ask)
+
+    @functools.cached_property
+    def _asked_abilities(self) -> frozenset[Ability]:
+        program, flags = self.tool("iree-compile"), self.flags_help()
+        return self.remember("what it can do", None, lambda: abilities.ask(program, flags))
+
     def demoted_types(self, flags: Sequence[str]) -> list[str]:
         """The 64-bit types that it narrows under these flags. It is asked, as releases differ."""
         flags = [flag for flag in flags if "demote" in flag]
@@ -68,12 +111,11 @@ class Compiler(ABC):
                 return [name for name in _WIDE_TYPES if name not in kept]
             return [name for name in _WIDE_TYPES if f"tensor<3x{name[0]}32>" in ended.output]
 
-        label = f"Asking iree-compile {self.name} what it demotes"
-        return cache.remember("compiler", cache.key(self.fingerprint, flags), label, ask)
+        return self.remember("what it demotes", flags, ask)
 
 
 class ReleasedCompiler(Compiler):
-    """One from PyPI. It is installed when a tool is first asked for."""
+    """A release or a release candidate. It is installed when a tool is first asked for."""
 
     def __init__(self, release: releases.Release) -> None:
         self._release, self.name, self.is_current = release, release.version, release.is_installed
@@ -82,6 +124,8 @@ class ReleasedCompiler(Compiler):
         return self._release.tool(name)
 
     def can(self, ability: Ability) -> bool:
+        if self._release.is_dated_candidate and ability is not Ability.EDITABLE_FROM_PYTHON:
+            return ability in self._asked_abilities  # the abilities came between two releases
         return self._release.at_least(ability.value)
 
     def python_packages(self) -> Path | None:
@@ -89,5 +133,105 @@ class ReleasedCompiler(Compiler):
         return self._release.site("compiler") if usable else None
 
 
+class OwnCompiler(Compiler):
+    """One that the user has built, as it was when this object was made."""
+
+    # It may be of any age, and `git bisect run` must skip a commit that lacks a flag.
+    is_current = False
+
+    def __init__(self, program: Path) -> None:
+        first = Stamps.of([program])
+        self._survey = survey = own_files.survey(program)
+        self.name = f"at {program}"
+        self.stamps = Stamps(first.files + Stamps.of([*survey.files, *survey.absent]).files)
+        self.is_wrapper = own_files.is_script(survey.program)
+
+    @property
+    def version(self) -> str | None:
+        """What it says of itself, such as `3.15.0rc20270105 @ 5332c68`."""
+        said = re.search(r"compiler version (\d[\w.+]*(?: @ \w+)?)", self._survey.version or "")
+        return said[1] if said else None
+
+    @property
+    def files(self) -> list[Path]:
+        """Without the system's own libraries and programs, which differ between machines."""
+        given, *others = self._survey.files
+        return [given, *(file for file in others if not _SYSTEMS_OWN.fullmatch(str(file)))]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Stands for its contents, wherever it lies and on any machine."""
+        return cache.key(sorted(set(map(_digest, self.files))))
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """What a wrapper script runs cannot be known for certain, so no later run shares its."""
+        once = None if self._survey.is_whole else uuid.uuid4().hex
+        return cache.key(list(map(_digest, self._survey.files)), once)
+
+    def tool(self, name: str) -> Path:
+        """A build need not have the lesser tools. The installed release's then stand in."""
+        if name == own_files.PROGRAM:
+            return self._survey.program
+        own = (folder / name for folder in self._survey.folders)
+        return next(filter(Path.is_file, own), None) or releases.get().tool(name)
+
+    def can(self, ability: Ability) -> bool:
+        if ability is Ability.EDITABLE_FROM_PYTHON:
+            return self.python_packages() is not None
+        return self._survey.version is None or ability in self._asked_abilities
+
+    def python_packages(self) -> Path | None:
+        ours = f"_mlir.cpython-{sys.version_info.major}{sys.version_info.minor}*"
+        for place in _PYTHON_PLACES:
+            site = (self._survey.program.resolve().parent / place).resolve()
+            libraries = site / "iree/compiler/_mlir_libs"
+            if any([*libraries.glob(ours), *libraries.glob("_mlir.abi3*")]):
+                return site
+        return None
+
+
+def _digest(file: Path) -> str:
+    """A large file is read once, unless it is so new that a further write might keep its stamp."""
+    try:
+        status = file.stat()
+        if status.st_size < _LARGE_BYTES or time.time() - status.st_ctime < _SETTLED_SECONDS:
+            return cache.digest(file)
+        name = cache.key("digest", stamp(file), status.st_mtime_ns)
+        return cache.remember("compiler", name, f"Reading {file.name}", lambda: cache.digest(file))
+    except OSError as error:
+        raise CannotTest(
+            f"Cannot read {file}, a part of the compiler: {error.strerror}",
+            "Let its build finish, and check the file's permissions.",
+        ) from error
+
+
+_own: dict[tuple[object, ...], OwnCompiler] = {}
+
+
+def own_compiler(path: str | Path) -> OwnCompiler:
+    """It is looked at anew once any of its files has changed."""
+    program = own_files.locate(path)
+    name = (program, *map(os.environ.get, _FINDING_VARIABLES))
+    known = _own.get(name)
+    if known is None or any(stamp(file) != was for file, was in known.stamps.files):
+        known = _own[name] = OwnCompiler(program)
+    return known
+
+
+@functools.cache
+def _released(release: releases.Release) -> Compiler:
+    return ReleasedCompiler(release)
+
+
 def compiler_of(lane: Lane) -> Compiler:
-    return ReleasedCompiler(releases.get(lane.iree))
+    return own_compiler(lane.compiler) if lane.compiler else _released(releases.get(lane.iree))
+
+
+def require_used(workload: Workload, lane: Lane) -> None:
+    """Or a pass would seem to clear a compiler that had no part in it."""
+    if lane.compiler and (workload.is_executable or all(map(is_module, workload.programs))):
+        raise UsageError(
+            f"{workload.name} is already compiled, so --compiler would not be tested",
+            "Give the program's MLIR source, or leave out --compiler.",
+        )

@@ -1,17 +1,25 @@
-"""IREE's releases on PyPI: the installed one, and any other, fetched into the cache on demand."""
+"""IREE's releases: the installed one, and any other, fetched into the cache on demand.
+
+Releases are on PyPI. Release candidates are not, and come from a place that pip is told to look in.
+"""
 
 import functools
 import importlib.metadata
 import importlib.util
+import os
+import re
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, MachineTrouble, UsageError
 from ireeharness.host import cache, child
+from ireeharness.locations import with_home
 
 KNOWN = (
     *("20230209.425", "20230228.444", "20230404.479", "20230419.494", "20230524.529"),
@@ -23,6 +31,13 @@ KNOWN = (
 """The releases that have both a compiler and a runtime, oldest first. Later ones work too."""
 
 Part = Literal["compiler", "runtime"]
+
+CANDIDATES_PAGE = "https://iree.dev/pip-release-links.html"
+"""Where IREE lists its release candidates. It is named in messages, and never read unasked."""
+
+_FIND_LINKS = "PIP_FIND_LINKS"
+_PIP = (sys.executable, "-P", "-m", "pip")
+_LISTING_SECONDS = 120.0
 
 _COMPILER_TOOLS = ("iree-compile", "iree-lld", "iree-opt", "iree-link")
 _TOOL_FOLDERS = ("compiler/_mlir_libs", "_runtime_libs", "runtime", "compiler/tools")
@@ -45,12 +60,21 @@ class Release:
     def is_installed(self) -> bool:
         return self.version == installed_version()
 
+    @property
+    def is_dated_candidate(self) -> bool:
+        """A nightly build from before the releases were numbered."""
+        return not order(self.version)[0] and self.version not in KNOWN
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.is_dated_candidate or Version(self.version).is_prerelease
+
     def at_least(self, version: str) -> bool:
         return order(self.version) >= order(version)
 
     def requirement(self, part: Part) -> str:
         """As for pip. The packages were renamed with the first numbered release."""
-        return f"iree-{'base-' if self.at_least('2.9.0') else ''}{part}=={self.version}"
+        return f"iree-{'base-' if order(self.version)[0] else ''}{part}=={self.version}"
 
     def site(self, part: Part) -> Path:
         """The folder that holds this part's `iree` package. It is fetched if need be."""
@@ -58,7 +82,21 @@ class Release:
             return site
         name = self.requirement(part)
         key = cache.key(name, sys.implementation.cache_tag)
-        return cache.fetch("release", key, f"Installing {name}", lambda to: _install(name, to))
+        return cache.fetch("release", key, f"Installing {name}", lambda to: self._install(name, to))
+
+    def _install(self, requirement: str, folder: Path) -> None:
+        try:
+            _install(requirement, folder)
+        except MachineTrouble:
+            raise
+        except CannotTest as error:
+            if not self.is_candidate:
+                raise
+            places = os.environ.get(_FIND_LINKS, "").strip()
+            advice = f"Check that the --find-links place has that wheel, or try {CANDIDATES_PAGE}"
+            none = f"Release candidates are not on PyPI: add --find-links {CANDIDATES_PAGE}"
+            next_step = advice if places else f"{none}, or a folder of wheels."
+            raise CannotTest(error.cause, next_step) from error
 
     def tool(self, name: str) -> Path:
         """The real program, not the wheel's wrapper, which turns a crash into an exit status."""
@@ -84,19 +122,73 @@ def installed_version() -> str:
 
 
 def get(version: str | None = None) -> Release:
-    """The release of that version, or the installed one."""
+    """The release or the release candidate of that version, or the installed release."""
     if version is None:
         return Release(installed_version())
-    version = version.strip().removeprefix("v")
+    version = re.sub(r"^(?:v|iree-|candidate-)", "", version.strip())  # as IREE's tags have it
     try:
         for known in (*KNOWN, installed_version()):
             if Version(version) == Version(known):
                 return Release(known)
-        if order(version) > order(KNOWN[-1]):
-            return Release(version)
+        release = Release(str(Version(version)))
+        if order(version) > order(KNOWN[-1]) or _is_spelled_as_candidate(release.version):
+            return release
     except InvalidVersion:
         pass
-    raise UsageError(f"{version!r} is not an IREE release", f"Choose from {', '.join(KNOWN)}.")
+    raise UsageError(
+        f"{version!r} is not an IREE release",
+        f"Choose from {', '.join(KNOWN)}, or name a release candidate such as 3.14.0rc20261115 "
+        "and give --find-links.",
+    )
+
+
+def _is_spelled_as_candidate(version: str) -> bool:
+    """A dated one is spelled as a release is, so without a place to find it, it is a mistake."""
+    is_dated = re.fullmatch(r"202[34]\d{4}\.\d+", version) and os.environ.get(_FIND_LINKS)
+    return bool(is_dated or re.fullmatch(r"\d{1,3}\.\d+\.\d+rc\d+", version))
+
+
+@contextmanager
+def find_links(places: Iterable[str | Path]) -> Iterator[None]:
+    """Within this, releases are also sought in these folders or pages, as by pip's option."""
+    before = os.environ.get(_FIND_LINKS)
+    if links := [_link(str(place)) for place in places]:
+        os.environ[_FIND_LINKS] = " ".join([*links, *filter(None, [before])])
+    try:
+        yield
+    finally:
+        os.environ.pop(_FIND_LINKS, None)
+        os.environ.update({} if before is None else {_FIND_LINKS: before})
+
+
+def _link(place: str) -> str:
+    """pip splits its variable at spaces, which a URL does not have."""
+    if re.match(r"(?:https?|file)://", place):
+        return place.replace(" ", "%20")
+    if not (place and os.path.exists(with_home(place))):  # noqa: PTH110 - any text may be given
+        raise UsageError(
+            f"The --find-links place {place!r} does not exist",
+            f"Give a folder of wheels, or a page such as {CANDIDATES_PAGE}",
+        )
+    return with_home(place).absolute().as_uri()
+
+
+def candidates() -> list[str]:
+    """Those of which the `find_links` places have both a compiler and a runtime."""
+    if not os.environ.get(_FIND_LINKS, "").strip():
+        return []
+    found = set[str]()
+    for name in ("iree-base", "iree"):
+        compilers = _listed(f"{name}-compiler")
+        found |= compilers and compilers & _listed(f"{name}-runtime")
+    return sorted(filter(_is_spelled_as_candidate, found - {*KNOWN}), key=order)
+
+
+def _listed(package: str) -> set[str]:
+    argv = [*_PIP, "index", "versions", "--pre", "--no-index", "--disable-pip-version-check"]
+    ended = child.run([*argv, "--retries=2", package], timeout=_LISTING_SECONDS)
+    listed = re.search(r"Available versions: (.*)", ended.output)
+    return set(listed[1].strip().split(", ")) if listed else set()
 
 
 @functools.cache
@@ -110,7 +202,7 @@ def _installed_site(part: Part) -> Path | None:
 
 
 def _install(requirement: str, folder: Path) -> None:
-    pip = [sys.executable, "-P", "-m", "pip", "install", "--no-deps", "--no-compile", "--no-input"]
+    pip = [*_PIP, "install", "--no-deps", "--no-compile", "--no-input"]
     pip += ["--only-binary=:all:", "--disable-pip-version-check", "--retries=2", "--no-cache-dir"]
     pip += ["--target", str(folder), requirement]
     with cache.scratch() as temporary:  # on the cache's disk, so that pip renames, not copies

@@ -39,6 +39,8 @@ class Lane(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """The runtime's release, where it differs from `iree`."""
     runtime: str | None = None
     """The path of a runtime that the user has built, of this lane's flavour."""
+    compiler: str | None = None
+    """The path of a compiler that the user has built. `iree` is then the runtime's release."""
     launcher: tuple[str, ...] = ()
     """A command to put in front of the runtime's program, such as an emulator."""
     target: str | None = None

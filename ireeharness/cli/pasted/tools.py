@@ -3,7 +3,9 @@
 import enum
 import functools
 import re
+import sysconfig
 from collections.abc import Mapping
+from pathlib import Path
 
 
 class Tool(enum.Flag):
@@ -37,10 +39,31 @@ def tool_named(word: str) -> Tool | None:
     return None if "=" in word else _TOOLS.get(re.split(r"[/\\:]", word)[-1].removesuffix(".exe"))
 
 
+def is_installed(word: str) -> bool:
+    """Whether this path is the installed release's own tool, or pip's wrapper for it."""
+    from ireeharness.host import releases
+
+    path = Path(word).resolve()
+    wrappers = Path(sysconfig.get_path("scripts")).resolve()
+    return path.parent in (wrappers, releases.get().tool("iree-compile").resolve().parent)
+
+
+def compiler_flags(own: str | None = None) -> Mapping[str, Takes]:
+    """The installed release's and those of the user's own, by their names without dashes."""
+    if own is None:
+        return _installed_flags()
+    from ireeharness.compiler.tools import own_compiler
+
+    return {**_installed_flags(), **_flags_in(own_compiler(own).flags_help())}
+
+
 @functools.cache
-def compiler_flags() -> Mapping[str, Takes]:
-    """The installed release's, by their names without dashes."""
-    found = _COMPILER_HELP.findall(_ask("iree-compile", "--help-list-hidden"))
+def _installed_flags() -> Mapping[str, Takes]:
+    return _flags_in(_ask("iree-compile", "--help-list-hidden"))
+
+
+def _flags_in(listing: str) -> Mapping[str, Takes]:
+    found = _COMPILER_HELP.findall(listing)
     return {name: Takes.VALUE if value else Takes.NO_VALUE for name, value in reversed(found)}
 
 

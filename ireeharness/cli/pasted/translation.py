@@ -2,15 +2,25 @@
 
 import os
 import re
+import shutil
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ireeharness.cli.pasted import flag_files, shell
 from ireeharness.cli.pasted.lines import CompileLine, programs
-from ireeharness.cli.pasted.tools import Takes, Tool, compiler_flags, runtime_flags, tool_named
+from ireeharness.cli.pasted.tools import (
+    Takes,
+    Tool,
+    compiler_flags,
+    is_installed,
+    runtime_flags,
+    tool_named,
+)
 from ireeharness.errors import UsageError
+from ireeharness.locations import with_home
 
 _FLAG = re.compile(r"--?([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _ENDS = (shell.END, "&&", "|")
@@ -46,6 +56,7 @@ class Command:
     """Whether its `-o` is iree-compile's."""
     compares_drivers: bool = False
     """Whether several `--device`s mean several lanes, and not one lane with several devices."""
+    varies_releases: bool = False
 
 
 @dataclass
@@ -60,6 +71,14 @@ def translate(arguments: Sequence[str], command: Command) -> Translation:
     return _Translator(arguments, command).run()
 
 
+def _value_of(option: str, arguments: Sequence[str]) -> str | None:
+    value = None
+    for before, argument in pairwise(["", *arguments]):
+        if before == option or argument.startswith(f"{option}="):
+            value = argument.removeprefix(f"{option}=")
+    return value
+
+
 class _Translator:
     def __init__(self, arguments: Sequence[str], command: Command) -> None:
         self._command, self._result = command, Translation()
@@ -67,6 +86,10 @@ class _Translator:
         """Each with the flag files that it lies within."""
         self._within: tuple[Path, ...] = ()
         self._other_release = any(a.partition("=")[0] in _OTHER_RELEASE for a in arguments)
+        self._compiler = _value_of("--compiler", arguments)
+        """The user's own."""
+        self._is_chosen = bool(self._compiler or _value_of("--iree", arguments))
+        """Whether our own options say which compiler to test."""
         self._tool = Tool(0)
         """The one whose line is being read."""
         self._loose = CompileLine()
@@ -139,6 +162,8 @@ class _Translator:
         self._tool, self._needs_program = tool, f"A line of {name} is given"
         if Tool.COMPILER in tool:
             self._compile_lines.append(CompileLine())
+        if tool is Tool.COMPILER:
+            self._choose_compiler(name)
         if Tool.TESTER in tool:
             self._keep("--function=*")
         self._run_lines += Tool.RUNTIME in tool
@@ -147,6 +172,36 @@ class _Translator:
                 "Two of the pasted commands run a module",
                 "Give one at a time, or list the calls in a workload file (docs/workloads.md).",
             )
+
+    def _choose_compiler(self, word: str) -> None:
+        """A line that gives the path of a compiler on this machine means that very one."""
+        found = shutil.which(with_home(word) if word.startswith("~") else word)
+        is_path = word != "iree-compile"
+        if (is_installed(found) if found else not is_path) or self._is_same_compiler(found):
+            return
+        if self._is_chosen or self._command.varies_releases:
+            why = "the compiler is chosen by this command" if is_path else None
+        elif not found:
+            why = "it is not on this machine, so the installed release compiles"
+        elif not is_path:
+            why = f"the installed release compiles. For the one on PATH, add --compiler={found}"
+        elif self._compiler:
+            raise UsageError(
+                f"The pasted lines name two compilers, {self._compiler} and {found}",
+                "Choose one with --compiler.",
+            )
+        else:
+            self._compiler, why = found, None
+            self._keep(f"--compiler={found}")
+        if why and (note := f"The pasted {word} was not run: {why}.") not in self._result.notes:
+            self._result.notes.append(note)
+
+    def _is_same_compiler(self, path: str | None) -> bool:
+        if not (path and self._compiler):
+            return False
+        from ireeharness.compiler.own_files import locate
+
+        return locate(self._compiler).resolve() == Path(path).resolve()
 
     def _flag(self, argument: str, name: str, value: str | None) -> None:
         ours = f"--{name.replace('_', '-')}"
@@ -180,7 +235,7 @@ class _Translator:
         why = next((why for like, why in _LEFT_OUT.items() if re.fullmatch(like, name)), None)
         if takes := runtime_flags().get(name):
             for_runtime = True
-        elif takes := compiler_flags().get(name):
+        elif takes := compiler_flags(self._compiler).get(name):
             for_runtime = False
         elif takes := runtime_flags("iree-benchmark-module").get(name):
             for_runtime, why = True, _NOT_TIMED
