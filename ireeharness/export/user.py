@@ -1,21 +1,15 @@
-"""Runs in a child: loads the user's `file.py:name`, and turns its errors into messages."""
+"""Runs in a child: exports and evaluates the user's `file.py:name`, where that is JAX."""
 
-import importlib.machinery
-import importlib.util
-import sys
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.dtypes import canonicalize_dtype
 
-from ireeharness.errors import HarnessError, UsageError
-from ireeharness.export import child
+from ireeharness.errors import UsageError
+from ireeharness.export import child, source
 from ireeharness.export.method import Method
 from ireeharness.export.module import StatefulModule, stateful_module
 from ireeharness.reference.job import Parameters
@@ -27,7 +21,7 @@ def export(
     path: Path, name: str, function: str | None, inputs: Sequence[Value], folder: Path
 ) -> Call:
     """Writes the module into `folder`, and returns the call to make."""
-    with _blamed_on(path, name):
+    with source.blamed_on(path, name):
         module = _module(path, name, inputs)
         if function not in (None, *module.methods):
             raise UsageError(
@@ -42,24 +36,19 @@ def export(
 
 def evaluate(path: Path, name: str, calls: Sequence[Call], parameters: Parameters) -> Results:
     inputs = [given for given in calls[0].inputs if isinstance(given, Value)]
-    with _blamed_on(path, name):
+    with source.blamed_on(path, name):
         return child.run(_module(path, name, inputs), calls, parameters)
 
 
 def _module(path: Path, name: str, inputs: Sequence[Value]) -> StatefulModule:
-    found = _import(path)
-    for part in name.split("."):
-        if not hasattr(found, part):
-            raise UsageError(
-                f"{path.name} does not define {name}", "Check the part after the colon."
-            )
-        found = getattr(found, part)
+    found = source.find(path, name)
     if isinstance(found, StatefulModule):
         return found
     if not callable(found):
         raise UsageError(
             f"{name} has the type {type(found).__name__}",
-            "Name a JAX function, or what ireeharness.export.stateful_module returns.",
+            "Name a function, a torch.nn.Module, or what ireeharness.export.stateful_module "
+            "returns.",
         )
     if any(value.dtype.endswith(("i64", "f64")) and not value.scalar for value in inputs):
         jax.config.update("jax_enable_x64", True)
@@ -68,19 +57,6 @@ def _module(path: Path, name: str, inputs: Sequence[Value]) -> StatefulModule:
         jax.ShapeDtypeStruct(v.array.shape, canonicalize_dtype(v.array.dtype)) for v in inputs
     ]
     return stateful_module((), {"main": (lambda state, *xs: (state, found(*xs)), examples)})
-
-
-def _import(path: Path) -> Any:
-    sys.path.insert(0, str(path.parent))
-    sys.argv[:] = [str(path)]
-    sys.dont_write_bytecode = True  # leave the user's folder as it is
-    name = path.stem if path.stem not in sys.modules else f"user_{path.stem}"
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-    assert spec
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    loader.exec_module(sys.modules[name])
-    return sys.modules[name]
 
 
 def _arguments(method: Method, inputs: Sequence[Value]) -> tuple[Value, ...]:
@@ -114,21 +90,3 @@ def _trains(method: Method) -> bool:
     if not (method.writes and results):
         return False
     return bool(results[0].shape == () and jnp.issubdtype(results[0].dtype, jnp.floating))
-
-
-@contextmanager
-def _blamed_on(path: Path, name: str) -> Iterator[None]:
-    try:
-        yield
-    except HarnessError:
-        raise
-    except (Exception, SystemExit) as error:
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
-        ]
-        where = f"{path.name}:{lines[-1]}" if lines else f"{path.name}:{name}"
-        reason = str(error).strip().partition("\n")[0][:500]
-        raise UsageError(
-            f"{where} raised {type(error).__name__}: {reason}",
-            "Fix the file, and check that each argument has an --input of the right type.",
-        ) from error

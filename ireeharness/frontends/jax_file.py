@@ -1,4 +1,4 @@
-"""Loads `file.py:name`: a JAX function, or a module made by `export.stateful_module`."""
+"""The workload of a JAX function, or of a module made by `export.stateful_module`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,33 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from ireeharness.export.recipe import Exported
-from ireeharness.host import cache
 from ireeharness.host.python import call_in_child
 from ireeharness.progress import activity
 from ireeharness.reference.job import Parameters
 from ireeharness.reference.xla import JaxReference
-from ireeharness.workload import Call, Workload, files
+from ireeharness.workload import Call, Workload
 from ireeharness.workload.options import WorkloadOptions
 
 _CHILD = "ireeharness.export.user"
 
 
-def load(source: str, options: WorkloadOptions) -> Workload:
-    """Calls it `--steps` times. `--function` picks one of a module's, by default the first.
-
-    The file is traced on every load, since nothing tells what else it reads. What comes out is
-    kept by its contents, so that the compiler runs again only when that changes.
-    """
-    stem, _, name = source.rpartition(".py:")
-    path, (inputs, expected) = (
-        files.existing(Path(f"{stem}.py"), "Python file"),
-        options.call_values(),
-    )
-    label, target = f"{path.name}:{name}", {"path": path.absolute(), "name": name}
-    with activity(f"Tracing {label}"), cache.scratch() as folder:
-        given = {"function": options.function, "inputs": inputs, "folder": folder}
-        call: Call = call_in_child(f"{_CHILD}:export", **target, **given)
-        exported = Exported.keep(folder, label)
+def workload(
+    path: Path, name: str, call: Call, exported: Exported, options: WorkloadOptions
+) -> Workload:
+    """Calls it `--steps` times. `--function` picks one of a module's, by default the first."""
+    label, target = f"{path.name}:{name}", {"path": path, "name": name}
+    _, expected = options.call_values()
     state = exported.read_state()
     calls = [call] * (options.steps or 1)
     if expected:

@@ -1,0 +1,61 @@
+"""Runs in a child: imports the user's `file.py:name`, and turns its errors into messages."""
+
+import functools
+import importlib.machinery
+import importlib.util
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ireeharness.errors import HarnessError, UsageError
+
+
+@functools.cache
+def imported(path: Path) -> ModuleType:
+    """The file runs only once, however often it is asked for."""
+    sys.path.insert(0, str(path.parent))
+    sys.argv[:] = [str(path)]
+    sys.dont_write_bytecode = True  # leave the user's folder as it is
+    name = path.stem if path.stem not in sys.modules else f"user_{path.stem}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def find(path: Path, name: str) -> Any:
+    found = imported(path)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise UsageError(
+                f"{path.name} does not define {name}", "Check the part after the colon."
+            )
+        found = getattr(found, part)
+    return found
+
+
+def describe(error: BaseException, path: Path, name: str) -> str:
+    """Such as `model.py:14 raised ValueError: ...`, with the last line of that file that ran."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
+    where = f"{path.name}:{lines[-1] if lines else name}".removesuffix(":")
+    reason = str(error).strip().partition("\n")[0][:500]
+    return f"{where} raised {type(error).__name__}: {reason}"
+
+
+@contextmanager
+def blamed_on(path: Path, name: str) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            describe(error, path, name),
+            "Fix the file, and check that each argument has an --input of the right type.",
+        ) from error

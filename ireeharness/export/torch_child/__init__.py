@@ -1,0 +1,1 @@
+"""Runs in a child: exports the user's PyTorch model, and runs it in eager PyTorch."""
