@@ -67,8 +67,8 @@ def replay(
 ) -> Report:
     """Runs the bundle until its failure shows, or for as many trials as should have shown it.
 
-    `changes` replaces fields of its lane, such as `iree`. A runtime or a launcher comes from there
-    alone, and never from the bundle. `parameters` are the weights that it left out.
+    `changes` replaces fields of its lane, such as `iree`. A compiler, a runtime or a launcher comes
+    from there alone, and never from the bundle. `parameters` are the weights that it left out.
     """
     with cache.scratch() as folder:
         contents = Contents.read(folder, archive.unpack(path, folder, max_size), path)
@@ -189,6 +189,10 @@ def _differences(manifest: Manifest, lane: Lane) -> list[str]:
     if manifest.own_runtime and not lane.runtime:
         notes.append(
             "The sender used a runtime of their own. This is PyPI's; --runtime gives yours."
+        )
+    if manifest.own_compiler and not lane.compiler:
+        notes.append(
+            "The sender used a compiler of their own. This is PyPI's; --compiler gives yours."
         )
     if manifest.launcher and not lane.launcher:
         notes.append("The sender used a launcher. This ran without one; --launcher gives yours.")

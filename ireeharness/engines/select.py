@@ -1,11 +1,15 @@
 """Chooses a lane's engine, and gets everything ready for its trials."""
 
+import math
+import time
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from ireeharness.compiler.compile import Compiled, compile_workload
 from ireeharness.compiler.devices import CPU_BACKENDS, backends_asked
 from ireeharness.compiler.flags import of_user
 from ireeharness.compiler.probe_plan import plan
+from ireeharness.compiler.tools import require_used
 from ireeharness.diagnostics import ending
 from ireeharness.engines import devices, kinds, needs, own_runtime, stock
 from ireeharness.engines.base import Runner
@@ -132,6 +136,7 @@ def prepare(
 
 
 def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
+    require_used(workload, lane)
     if binaries.is_binary(workload.program):
         if lane.sanitizer != "plain":
             detect.require(lane.sanitizer, {"program": workload.program})
@@ -179,7 +184,18 @@ def start(setting: Setting) -> Runner:
 
 
 def open_lane(
-    workload: Workload, lane: Lane, limits: Limits, engine: Engine | None = None
+    workload: Workload,
+    lane: Lane,
+    limits: Limits,
+    engine: Engine | None = None,
+    allowance: float | None = None,
 ) -> closing[Runner]:
-    """Raises `Fault` if the compiler fails or the module cannot fit, `CannotTest` for a skip."""
-    return closing(start(prepare(workload, lane, limits, engine)))
+    """Raises `Fault` if the compiler fails or the module cannot fit, `CannotTest` for a skip.
+
+    `allowance` sets the deadline to so many seconds after the compilation.
+    """
+    setting = prepare(workload, lane, limits, engine)
+    if allowance is not None:
+        deadline = min(time.monotonic() + allowance, limits.deadline or math.inf)
+        setting = replace(setting, limits=limits.replace(deadline=deadline))
+    return closing(start(setting))

@@ -68,6 +68,7 @@ def _settings(result: LaneResult) -> list[tuple[str, str]]:
         "Backend": result.backend,
         "Engine": result.engine,
         "IREE": result.iree,
+        "Compiler": lane and lane.compiler,
         "CPU": result.cpu and wording.cpu_text(result.cpu),
         "CPU features": result.cpu and result.cpu.features.replace(",", ", "),
         "Runtime": lane and (lane.runtime or lane.iree_runtime),

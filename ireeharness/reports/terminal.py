@@ -116,6 +116,8 @@ class _Page:
             for number, output in enumerate(lane.outputs):
                 self.line(f"result[{number}]: {output}")
         facts = [f"{lane.engine} engine", lane.iree and f"IREE {lane.iree}"]
+        if lane.lane and lane.lane.compiler:
+            facts[1:] = [f"compiled by {lane.lane.compiler}"]
         if lane.status != "skip":
             facts += [wording.checked_text(lane), wording.duration(lane.seconds)]
         summary = f"  {lane.label} ({', '.join(filter(None, facts))})"

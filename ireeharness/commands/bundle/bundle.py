@@ -25,7 +25,7 @@ from ireeharness.commands.bundle.manifest import (
 from ireeharness.commands.bundle.privacy import Scrubber
 from ireeharness.commands.bundle.steps import spell_steps
 from ireeharness.commands.bundle.weights import Allowance
-from ireeharness.compiler.tools import compiler_of
+from ireeharness.compiler.tools import compiler_of, own_compiler
 from ireeharness.errors import UsageError
 from ireeharness.frontends import load
 from ireeharness.host import cache, machine, releases
@@ -48,7 +48,8 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
     if output.exists() and not archive.is_bundle(output):
         raise UsageError(f"{output} exists, and is not a bundle", "Give another --output.")
     workload, lane = rerun.with_flags_in_workload(case.workload, case.lane)
-    scrubber, notes = Scrubber(), list[str]()
+    built = own_compiler(lane.compiler).files if lane.compiler else []
+    scrubber, notes = Scrubber(*(file.parent for file in built)), list[str]()
     with cache.scratch() as root:
         folder = saving.Folder(root, copy=scrubber.copy)
         allowance = Allowance(folder, weights)
@@ -77,6 +78,7 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
             failures=result.failures if seen else 0,
             own_runtime=lane.runtime is not None,
             launcher=bool(lane.launcher),
+            own_compiler=bool(lane.compiler) or msgspec.UNSET,
             missing_weights=allowance.missing,
             versions=_versions(case),
             cpu=result.cpu or msgspec.UNSET,
@@ -137,8 +139,11 @@ def _versions(case: Case) -> dict[str, str]:
     with suppress(OSError):
         cpu = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
     runtime = releases.get(lane.iree_runtime or lane.iree).version
+    compiler = compiler_of(lane).name
+    if lane.compiler:
+        compiler = f"built from source, {own_compiler(lane.compiler).version or ''}"
     versions = {
-        "IREE compiler": compiler_of(lane).name,
+        "IREE compiler": compiler,
         "IREE runtime": "built from source" if lane.runtime else runtime,
         "System": f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
         "CPU": f"{cpu or 'unknown'}, {count(machine.cores(), 'core')}",

@@ -63,11 +63,12 @@ class Contents:
             for version in wanted
             if not releases.get(version).is_installed
         ]
+        compiler = lane.compiler or "iree-compile"
         for name in programs:
             if name.endswith(".vmfb"):
                 lines.append(f"Load {name}, a PREBUILT module, and run its native kernels.")
             else:
-                lines.append(f"Compile {name} with iree-compile, and run its native kernels.")
+                lines.append(f"Compile {name} with {compiler}, and run its native kernels.")
         on = f"the runtime at {lane.runtime}" if lane.runtime else "IREE's runtime"
         lines.append(
             f"The kernels run on {on} ({lane.label}) with your rights and no sandbox, "

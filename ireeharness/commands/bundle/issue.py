@@ -58,11 +58,12 @@ def _versions(manifest: Manifest) -> dict[str, str]:
 
 def _title(manifest: Manifest) -> str:
     settings, finding = manifest.settings, manifest.finding
+    iree = "with a compiler built from source" if manifest.own_compiler else f"IREE {settings.iree}"
     if finding is None:
-        return f"{manifest.workload} on {settings.driver}, IREE {settings.iree}"
+        return f"{manifest.workload} on {settings.driver}, {iree}"
     where = "iree-compile" if finding.in_compiler else finding.dispatch or manifest.workload
     driver = "" if finding.in_compiler else f" on {settings.driver}"
-    return f"{finding.kind.capitalize()} in {where}{driver}, IREE {settings.iree}"
+    return f"{finding.kind.capitalize()} in {where}{driver}, {iree}"
 
 
 def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
@@ -122,6 +123,12 @@ def _steps(manifest: Manifest, commands: Commands, program: Path, name: str) -> 
             f"Stock IREE tools {tried} the failure when this report was made. "
             f"With ireeharness installed, `ireeharness replay` runs the bundle as it was found: on "
             f"{text(manifest.settings.lane().label)}, with seed {manifest.seed}."
+        )
+    if manifest.own_compiler:
+        yield (
+            "It was found with the sender's own build of the compiler, which is not in the bundle. "
+            f"To test a build, put its `iree-compile` first on PATH for {SCRIPT}, or give "
+            "`ireeharness replay` its path with `--compiler`."
         )
     if manifest.own_runtime or manifest.launcher:
         used = "a runtime built from source" if manifest.own_runtime else "a launcher"

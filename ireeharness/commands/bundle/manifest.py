@@ -100,6 +100,8 @@ class Manifest(_Strict):
     own_runtime: bool = False
     launcher: bool = False
     """With `own_runtime`, what the sender used that a bundle cannot carry."""
+    own_compiler: bool | UnsetType = UNSET
+    """If so, `settings.iree` is the release of the runtime alone."""
     missing_weights: list[Weights] = []
     versions: dict[str, str] = {}
     cpu: Cpu | UnsetType = UNSET

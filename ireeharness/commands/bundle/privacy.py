@@ -40,8 +40,9 @@ _LEAST_ROOT, _LEAST_TEXT = 4, 9
 
 
 class Scrubber:
-    def __init__(self) -> None:
-        own = [Path.home(), Path.cwd(), cache.root(), PACKAGE, Path(tempfile.gettempdir())]
+    def __init__(self, *more: Path) -> None:
+        """`more` are further folders of the sender's."""
+        own = [*more, Path.home(), Path.cwd(), cache.root(), PACKAGE, Path(tempfile.gettempdir())]
         own += [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
         names = {str(form) for path in own for form in (path, path.resolve())} - {"/"}
         roots = "|".join([*map(re.escape, sorted(names, key=len, reverse=True)), _HOMES])

@@ -37,6 +37,9 @@ case $(command -v iree-compile) in *" "*)
   ln -s "$lld" "$out/iree-lld" && export IREE_LLVM_EMBEDDED_LINKER_PATH="$out/iree-lld"
 esac
 """
+_OWN_COMPILER = """\
+# It was found with the sender's own build of iree-compile. Put the one to test first on PATH.
+"""
 _TIMEOUT = """\
 timer=$(command -v timeout || command -v gtimeout) || need timeout "Install GNU coreutils."
 seconds=${{TIMEOUT:-{seconds}}}
@@ -66,6 +69,7 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     if timed:
         text += _TIMEOUT.format(seconds=_patience(hang_seconds))
     if plan.compiles:
+        text += _OWN_COMPILER if manifest.own_compiler else ""
         text += f'need iree-compile "$install"\n{_LINKER}'
     for weights in manifest.missing_weights:
         name = shlex.quote(weights.place)
@@ -79,7 +83,8 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
         text += '[ "$status" -eq 0 ] || untested "iree-compile refused the program"\n'
     if plan.run:
         text += _trials(plan, manifest, timed)
-    text += '\necho "Stock IREE tools did not show the failure."\n'
+    tools = "The IREE tools on PATH" if manifest.own_compiler else "Stock IREE tools"
+    text += f'\necho "{tools} did not show the failure."\n'
     if not needs_harness(plan, manifest):
         return text
     return text + (
@@ -95,7 +100,8 @@ def outline(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     finding = manifest.finding
     timed = f"timeout {_patience(hang_seconds)} " if finding and finding.kind == "hang" else ""
     compiling = finding is not None and finding.in_compiler
-    lines = [plan.install, *(timed + c if compiling else c for c in plan.portable_compiles)]
+    lines = [plan.install, *_OWN_COMPILER.splitlines()] if manifest.own_compiler else [plan.install]
+    lines += [timed + c if compiling else c for c in plan.portable_compiles]
 
     def run(device: str, rest: str = "") -> str:
         return f"{timed}iree-run-module --device={shlex.quote(device)} \\\n    {plan.run}{rest}"
@@ -120,7 +126,7 @@ def harness_command(manifest: Manifest) -> str:
     command = rerun.rerun(WORKLOAD, settings.lane(), limits, always, manifest.seed, kind)
     for weights in manifest.missing_parameters:
         command += " " + shlex.quote(stock.parameters_flag(weights.scope, weights.place))
-    return command
+    return command + (' --compiler="$(command -v iree-compile)"' if manifest.own_compiler else "")
 
 
 def needs_harness(plan: Steps, manifest: Manifest) -> bool:

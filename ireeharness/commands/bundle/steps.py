@@ -52,7 +52,10 @@ def spell_steps(
         "compiler": lane.iree,
         "runtime": lane.iree_runtime,
     }
-    wheels = (releases.get(v or lane.iree).requirement(part) for part, v in versions.items())
+    chosen = {part: releases.get(version or lane.iree) for part, version in versions.items()}
+    wheels = [release.requirement(part) for part, release in chosen.items()]
+    if any(release.is_candidate for release in chosen.values()):
+        wheels += ["--find-links", releases.CANDIDATES_PAGE]
     result = Steps(f"pip install {' '.join(wheels)}", device=lane.hal_driver)
     flags = {name: (*getattr(file, name),) for name in ("compile_flags", "cpu_flags", "run_flags")}
     as_packed = replace(workload, **flags)  # type: ignore[arg-type]

@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 
+from ireeharness.compiler.tools import own_compiler
 from ireeharness.errors import UsageError
 from ireeharness.host import cache, releases
 from ireeharness.results import Lane
@@ -69,6 +70,8 @@ def seeds_of(seed: int, trials: int | None, shard: tuple[int, int]) -> range:
 def _lane_key(lane: Lane) -> dict[str, object]:
     """A field that was added later counts only where it is used."""
     given, usual = msgspec.structs.asdict(lane), type(lane)()
+    if lane.compiler:  # another build at the same path is another campaign
+        given["compiler"] = own_compiler(lane.compiler).identity
     later = sorted(name for name in given if given[name] != getattr(usual, name))
     return {name: given[name] for name in (*_FIRST_LANE_FIELDS, *later)}
 

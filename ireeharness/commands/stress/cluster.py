@@ -15,6 +15,7 @@ from ireeharness.commands.stress import remote
 from ireeharness.commands.stress.campaign import pinned
 from ireeharness.commands.stress.pool import Batch, Pool
 from ireeharness.commands.stress.remote import Artifact, Job
+from ireeharness.compiler.tools import own_compiler
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 from ireeharness.host import cache
 from ireeharness.host.stamps import Stamps
@@ -169,6 +170,7 @@ def connect(
             pinned(lane),
             limits.replace(deadline=None),  # our clock is not theirs
             fresh,
+            lane.compiler and own_compiler(lane.compiler).identity,
         )
         pool = _DaskPool(client, job, {artifact: path for path, artifact in artifacts.items()})
         try:

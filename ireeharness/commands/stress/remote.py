@@ -4,14 +4,15 @@ import importlib.metadata
 import pickle
 import threading
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ireeharness.commands.stress.pool import Batch, TrialLoops
+from ireeharness.compiler.tools import own_compiler
 from ireeharness.engines.select import prepare
-from ireeharness.errors import CannotTest
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
 from ireeharness.results import Lane, Limits
 from ireeharness.trials.tally import Tally
@@ -48,6 +49,8 @@ class Job(NamedTuple):
     lane: Lane
     limits: Limits
     fresh: bool
+    compiler: str | None = None
+    """The identity of the lane's own compiler, which every machine must have at the same path."""
 
     @property
     def artifacts(self) -> list[Artifact]:
@@ -79,9 +82,19 @@ def version() -> str:
 
 def survey(job: Job) -> tuple[str, str, list[Artifact]]:
     """Our version, a name that the workers which share this cache share, and what they lack."""
-
+    _require_compiler(job)
     machine = cache.remember("machine", "id", "This machine's name", lambda: uuid.uuid4().hex)
     return version(), machine, [artifact for artifact in job.artifacts if not artifact.find()]
+
+
+def _require_compiler(job: Job) -> None:
+    with suppress(UsageError):
+        if not job.lane.compiler or own_compiler(job.lane.compiler).identity == job.compiler:
+            return
+    raise CannotTest(
+        f"A worker of the cluster lacks {job.lane.compiler}, or has another build there",
+        "Put the same compiler at that path on every machine.",
+    )
 
 
 def receive(upload: str, artifact: Artifact, data: bytes) -> None:
@@ -109,6 +122,7 @@ def receive(upload: str, artifact: Artifact, data: bytes) -> None:
 def run(job: Job, batch: Batch) -> Tally:
     with _lock:
         if job.id not in _guests:
+            _require_compiler(job)
             _guests[job.id] = _Guest(
                 TrialLoops(prepare(_load(job), job.lane, job.limits), job.fresh)
             )

@@ -37,9 +37,8 @@ def workaround(study: Investigation, controls: Controls, layer: Layer, kind: str
     symptom = controls.symptom
     for experiment in own_kind or _CANDIDATES[layer]:
         if experiment not in controls.observations:
-            downloads = (
-                experiment is X.OTHER_RELEASE and releases.get(symptom.lane.iree).is_installed
-            )
+            is_stock = releases.get(symptom.lane.iree).is_installed and not symptom.lane.compiler
+            downloads = experiment is X.OTHER_RELEASE and is_stock
             if study.seconds_left <= until or (downloads and layer != "undetermined"):
                 continue
             controls.observe(experiment, (study.seconds_left - until) / 2)
@@ -56,7 +55,7 @@ def _spell(experiment: X, lane: Lane) -> str:
         X.ONE_WORKER: "run with --task_topology_group_count=1",
         X.SYNC: "run with --device=local-sync",
         X.OTHER_RUNTIME: f"use the runtime of IREE {lane.iree_runtime}",
-        X.OTHER_RELEASE: f"use IREE {lane.iree}",
+        X.OTHER_RELEASE: f"use {variations.release_name(lane)}",
         X.SEPARATE_BUFFERS: "pass a separate buffer for each argument",
         X.ONE_MODULE: "give each module a process of its own",
     }.get(experiment, f"compile with --iree-hal-target-backends={lane.target_backend}")
@@ -86,8 +85,7 @@ def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
         return "It was still working when stopped. Raise --timeout, or check its loops' conditions."
     if "check" in facts.symptom.details:
         return "Work out by hand what the check should expect."
+    search = "`git bisect run` with --compiler" if facts.lane.compiler else "`ireeharness bisect`"
     if facts.is_a("error"):
-        return (
-            "Check the inputs against the error's text. `ireeharness bisect` finds where it began."
-        )
-    return "Give --runtime a TSan or ASan build of IREE. `ireeharness bisect` finds where it began."
+        return f"Check the inputs against the error's text. {search} finds where it began."
+    return f"Give --runtime a TSan or ASan build of IREE. {search} finds where it began."

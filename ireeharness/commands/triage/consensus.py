@@ -1,11 +1,15 @@
 """Finds out what the results should be: from the reference, or else by a vote of the lanes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ireeharness.commands.triage import variations
 from ireeharness.commands.triage.evidence import Experiment as X
-from ireeharness.commands.triage.investigation import Investigation
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.commands.triage.investigation import Investigation, Symptom
+from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
+from ireeharness.host import releases
+from ireeharness.host.extras import MissingExtra
+from ireeharness.results import Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 from ireeharness.workload import NULL, Workload
@@ -28,12 +32,72 @@ def consult_outside(study: Investigation) -> bool:
     try:
         reference = judge.reference_of(workload)
         results = reference.results(workload, study.seconds_left * _SHARE)
-    except (CannotTest, UsageError) as error:
-        study.remark(X.REFERENCE, "skip", error.cause.partition("\n")[0][:200])
+    except InputRefused as refusal:
+        _record(study, refusal)
         return False
+    except (CannotTest, UsageError) as error:
+        study.remark(X.REFERENCE, "skip", reason(error))
+        return False
+    study.unchecked += dict.fromkeys(
+        f"Output {number} of {workload.calls[call].function or workload.name}: it has no one right "
+        f"value by {reference.name}, as it depends on a random op or on what is left undefined."
+        for call, values in results.items()
+        for number, value in enumerate(values)
+        if value is NULL
+    )
     study.workload = judge.expecting(workload, results, reference.name)
     detail = f"{reference.name} ran the program; every lane is held to its results"
     study.remark(X.REFERENCE, "pass", detail)
+    return True
+
+
+def reason(error: CannotTest | UsageError) -> str:
+    """For the table of experiments."""
+    cause = error.cause.partition("\n")[0][:200]
+    return f"{cause}. {error.next_step}" if isinstance(error, MissingExtra) else cause
+
+
+def refuses(study: Investigation, symptom: Symptom) -> bool:
+    """Whether the program's framework refuses the inputs of the calls that lead to the symptom."""
+    workload, last = study.workload, symptom.finding.call
+    asked = any(row.experiment == X.REFERENCE for row in study.evidence)
+    if not asked and workload.reference and workload.reference.refuses_inputs:
+        calls = workload.calls if last is None else workload.calls[: last + 1]
+        try:
+            workload.reference.results(replace(workload, calls=calls), study.seconds_left * _SHARE)
+        except InputRefused as refusal:
+            _record(study, refusal)
+        except MachineTrouble:
+            raise
+        except (CannotTest, UsageError) as error:
+            study.remark(X.FRAMEWORK, "skip", reason(error))
+        else:
+            study.remark(X.FRAMEWORK, "pass", f"{workload.reference.name} takes them")
+    return study.refusal is not None
+
+
+def _record(study: Investigation, refusal: InputRefused) -> None:
+    study.refusal = refusal
+    study.remark(X.FRAMEWORK, "fail", reason(refusal))
+
+
+def ask_newest_release(study: Investigation, lane: Lane) -> bool:
+    """Holds the workload to the newest release's results, if the lane has another compiler."""
+    newest = max(releases.KNOWN[-1], releases.installed_version(), key=releases.order)
+    own = releases.get(lane.iree).version
+    is_older = releases.order(own) < releases.order(newest) or lane.compiler
+    if study.workload.is_prebuilt or study.workload.is_executable or lane.launcher or not is_older:
+        return False
+    stock = lane.replace(compiler=None, iree_runtime=None, runtime=None, engine=None)
+    name = f"IREE {newest}"
+    run = study.run(name, stock.replace(iree=newest), allowance=study.seconds_left * _SHARE)
+    if not (run.trial and run.result.status == "pass"):
+        why = run.result.reason or run.result.findings[0].message
+        study.remark(f"{name}, for a second opinion", "skip", why.partition("\n")[0][:200])
+        return False
+    study.record(name, run, "a second opinion, which every lane is held to")
+    study.workload = judge.expecting(study.workload, run.trial.results, name)
+    study.second_opinion = name
     return True
 
 
@@ -77,7 +141,7 @@ def _more_voters(study: Investigation, experiment: X, voters: Sequence[LaneRun])
             (other,) = variations.lanes(experiment, study.workload, lane, {})
         except (CannotTest, variations.NotApplicable):
             continue
-        change = f"IREE {other.iree}" if experiment is X.OTHER_RELEASE else experiment
+        change = variations.release_name(other) if experiment is X.OTHER_RELEASE else experiment
         name = f"{other.target_backend} with {change}"
         run = study.run(name, other.replace(engine=None), allowance=study.seconds_left * _SHARE)
         study.record(name, run, "run to break a tie")

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ireeharness.commands.triage import checks, variations
+from ireeharness.commands.triage import checks, consensus, variations
 from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.discovery import discount_own_doing
 from ireeharness.commands.triage.evidence import Experiment as X
@@ -111,6 +111,8 @@ class Controls:
     def _observe(self, experiment: X, seconds: float | None) -> Observation:
         if experiment is X.REFERENCE:
             return self._ask_reference()
+        if experiment is X.FRAMEWORK:
+            return Observation("fail" if consensus.refuses(self._study, self.symptom) else "skip")
         if experiment is X.HOLDS:
             return self._pin()
         lanes = variations.lanes(
@@ -276,9 +278,10 @@ class Controls:
                 actual = run.trial.results[call][result]
                 excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
         except (CannotTest, UsageError) as error:
-            raise CannotTest(error.cause.partition("\n")[0][:200]) from error
+            raise CannotTest(consensus.reason(error)) from error
         status: Status = "pass" if excuse else "fail"
-        detail = excuse.reason if excuse else "XLA also calls the result wrong"
+        name = judge.reference_of(run.setting.workload).name
+        detail = excuse.reason if excuse else f"{name} also calls the result wrong"
         study.remark(X.REFERENCE, status, detail)
         return Observation(status)
 
@@ -286,7 +289,7 @@ class Controls:
 def _name(experiment: X, lane: Lane) -> str:
     if experiment is X.OTHER_RUNTIME:
         return f"the same module on runtime {lane.iree_runtime}"
-    name = f"IREE {lane.iree}" if experiment is X.OTHER_RELEASE else str(experiment)
+    name = variations.release_name(lane) if experiment is X.OTHER_RELEASE else str(experiment)
     if experiment in (X.SYNC, X.TASK) and lane.target_backend == "vmvx":
         name = f"vmvx on {name}"
     if experiment in (X.SYNC, X.TASK, X.VMVX, X.NATIVE):

@@ -106,13 +106,24 @@ def _other_runtimes(lane: Lane) -> list[Lane]:
 
 
 def _other_release(lane: Lane) -> Lane:
-    """The installed release, which costs no download, or else the one before it."""
+    """The installed release, which costs no download, or else the one before it.
+
+    The user's own compiler gives way to the installed one, and the runtime stays as it is.
+    """
+    if lane.compiler:
+        held = None if lane.runtime else releases.get(lane.iree_runtime or lane.iree).version
+        return lane.replace(compiler=None, iree=releases.installed_version(), iree_runtime=held)
     if lane.launcher:
         raise CannotTest("The releases' runtimes do not run under this launcher")
     own, installed = releases.get(lane.iree).version, releases.installed_version()
     earlier = [v for v in releases.KNOWN if releases.order(v) < releases.order(own)]
     other = installed if own != installed or not earlier else earlier[-1]
     return lane.replace(iree=other, iree_runtime=None, runtime=None, engine=None)
+
+
+def release_name(other: Lane) -> str:
+    """What a lane of `OTHER_RELEASE` has changed: the compiler alone, if it holds a runtime."""
+    return f"{'the compiler of ' if other.runtime or other.iree_runtime else ''}IREE {other.iree}"
 
 
 def with_separate_buffers(workload: Workload) -> Workload:
