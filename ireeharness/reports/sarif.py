@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ireeharness.reports.sarif_rules import RULES, Rule
-from ireeharness.results import Frame, Kind, Report, Stack, wording
+from ireeharness.results import Frame, Kind, Report, Stack, nodes, wording
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -74,7 +74,7 @@ def _result(report: Report, sighting: wording.Sighting) -> Json:
     stand_in = finding.log if report.command == "explain" else None
     location: Json = {
         "physicalLocation": _place(
-            finding.source
+            (None if nodes.model_of(finding.source) else finding.source)
             or stand_in
             or (report.origin.source if report.origin else report.workload)
         )
@@ -112,7 +112,7 @@ def _stack(stack: Stack) -> Json:
 
 def _frame(frame: Frame) -> Json:
     location: Json = {"message": _message(wording.frame_name(frame))}
-    if frame.source:
+    if frame.source and not nodes.model_of(frame.source):
         location["physicalLocation"] = _place(frame.source)
     return {"location": location} | ({"module": frame.module} if frame.module else {})
 

@@ -1,4 +1,4 @@
-"""Finds the line of the user's JAX or MLIR source behind a dispatch, in the compiler's dump.
+"""Finds the user's source line or ONNX node behind a dispatch, in the compiler's dump.
 
 A library of kernels has a line for each too, but that is the outermost caller's.
 """
@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ireeharness.compiler.ir.syntax import STDIN, STREAM_DISPATCH, indent
+from ireeharness.results import nodes
 
 _ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)$")
 _LOCATION = re.compile(r" loc\((#loc\d*)\)$")
-_PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)":(\d+)')
+_PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)"(?::(\d+))?')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
 _KERNEL = re.compile(r'func\.func @"?([^\s"(]+)"?\((.*)')
 _BINDING = re.compile(r"(%\w+): !stream\.binding")
@@ -21,6 +22,8 @@ _VIEW = re.compile(r"(%\w+) = (?:stream\.binding\.subspan|\w+\.dispatch\.tensor\
 _INDEXING = re.compile(
     r"tensor\.extract (%\w+)\[[^\]]|\.gather\b.*?ins\((%\w+)|\.scatter\b.*outs\((%\w+)"
 )
+# Equal ones are merged across the program, so their locations may be those of any other node.
+_SHARED = re.compile(r" = (?:arith\.constant|tensor\.empty)\b")
 _LIBRARY = re.compile(r"[/\\](?:site|dist)-packages[/\\](?!ireeharness[/\\])")
 
 
@@ -30,6 +33,8 @@ class _Kernel:
     indexing: list[tuple[int | None, str]] = field(default_factory=list)
     """Pairs of a binding and the location of an operation that indexes it."""
     uses: list[str] = field(default_factory=list)
+    inner: list[str] = field(default_factory=list)
+    """The locations of its operations."""
 
 
 class Sources:
@@ -41,9 +46,16 @@ class Sources:
         self._read(iter(lines))
 
     def line_of(self, dispatch: str, binding: int | None = None) -> str | None:
-        """That of the gather or scatter in a fused dispatch, on `binding` if one is given."""
+        """That of the gather or scatter in a fused dispatch, on `binding` if one is given.
+
+        For an ONNX model, it names all the nodes that may be meant.
+        """
         kernel = self._kernels.get(dispatch, _Kernel())
         suspects = [at for index, at in kernel.indexing if binding in (None, index)]
+        named = self._nodes(suspects) if binding is not None else []
+        if named := named or self._nodes([*suspects, kernel.location, *kernel.inner]):
+            elsewhere = self._nodes(kernel.uses) if len(set(kernel.uses)) > 1 else []
+            return nodes.one_of(list(dict.fromkeys(named + elsewhere)))
         return next(filter(None, map(self._resolve, [*suspects, kernel.location])), None)
 
     def other_lines(self, dispatch: str) -> list[str]:
@@ -75,6 +87,9 @@ class Sources:
                 pending[depth] = ("indexing", kernel, bindings.get(tensor))
             elif use := STREAM_DISPATCH.match(text):
                 pending[depth] = ("use", self._kernels.get(use[1].strip('"'), _Kernel()), None)
+            in_kernel = any(role == "kernel" for role, _, _ in pending.values())
+            if in_kernel and not _SHARED.search(text) and (at := _LOCATION.search(text)):
+                kernel.inner.append(at[1])
             if depth in pending and not text.startswith("^") and (at := _LOCATION.search(text)):
                 role, owner, binding = pending.pop(depth)
                 if role == "kernel":
@@ -86,18 +101,23 @@ class Sources:
 
     def _resolve(self, location: str | None) -> str | None:
         """The innermost frame that is the user's own, rather than an installed library's."""
-        frames = list(self._frames(location or "", set()))
+        frames = [f"{path}:{line}" for path, line in self._parts(location or "", set()) if line]
         own = [frame for frame in frames if not _LIBRARY.search(frame)] or frames
         return self.spell(own[0]) if own else None
 
-    def _frames(self, location: str, seen: set[str]) -> Iterator[str]:
-        """Callees come before their callers."""
+    def _nodes(self, locations: Iterable[str | None]) -> list[nodes.Node]:
+        seen = set[str]()
+        parts = (part for location in locations for part in self._parts(location or "", seen))
+        return list(dict.fromkeys(filter(None, (nodes.parse(name) for name, _ in parts))))
+
+    def _parts(self, location: str, seen: set[str]) -> Iterator[tuple[str, int]]:
+        """Each file with its line, and each name with 0. Callees come before their callers."""
         for alias, path, line in _PART.findall(location):
             if alias and alias not in seen:
                 seen.add(alias)
-                yield from self._frames(self._aliases.get(alias, ""), seen)
-            elif path and int(line):
-                yield f"{_unescape(path)}:{line}"
+                yield from self._parts(self._aliases.get(alias, ""), seen)
+            elif path:
+                yield _unescape(path), int(line or 0)
 
 
 def _unescape(text: str) -> str:
