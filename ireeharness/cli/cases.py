@@ -97,7 +97,7 @@ def prepare(
         require_writable(output, "--output")  # before the work of loading the case
     case = _case_of(request, options["report"], options["chaos"]).against(options["against"])
     if output is None:
-        stem = re.sub(r"\.(?:mlir|mlirbc|vmfb|toml|py)\b", "", case.workload.name)
+        stem = re.sub(r"\.(?:mlir|mlirbc|vmfb|toml|py|onnx|pt2)\b", "", case.workload.name)
         stem = re.sub(r"[^\w-]+", "-", stem, flags=re.ASCII).strip("-")[:64] or "workload"
         base, dot, suffix = ending.partition(".")
         names = (Path(f"{stem}-{base}{f'-{n}' if n > 1 else ''}{dot}{suffix}") for n in count(1))

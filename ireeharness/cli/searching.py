@@ -16,8 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 against = click.option(
     "--against",
-    metavar="xla|DRIVER",
-    help="Take the expected results from XLA, or from another driver.",
+    metavar="reference|DRIVER",
+    help="Take the expected results from the reference (XLA, onnxruntime or PyTorch), or from "
+    "another driver.",
 )
 chaos = click.option("--chaos", is_flag=True, help="Perturb each trial's schedule, as stress does.")
 kind = click.option(

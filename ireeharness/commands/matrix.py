@@ -1,6 +1,6 @@
 """`matrix`: drivers and sanitizers, run side by side and compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -36,8 +36,14 @@ def matrix(
     sanitizers: Sequence[Sanitizer] = SANITIZERS,
     runtimes: Mapping[Sanitizer, str] | None = None,
     seed: int = 0,
+    budget: float | None = None,
+    on_lane: Callable[[LaneResult], None] | None = None,
 ) -> Report:
-    """Runs `lane` with each driver and sanitizer. `runtimes` has the user's own, by flavour."""
+    """Runs `lane` with each driver and sanitizer. `runtimes` has the user's own, by flavour.
+
+    A lane whose calls would outlast `budget` seconds is skipped. `on_lane` gets each lane's result
+    as it ends, which is before the lanes are compared.
+    """
     base, runtimes = lane or Lane(), runtimes or {}
     if workload.is_executable:
         drivers, sanitizers = [base.driver], [base.sanitizer]  # both are built into the program
@@ -48,7 +54,7 @@ def matrix(
     if devices.driver_for(flags.of_user(workload, base)) in drivers:
         # That device has a lane of its own, and the CPU's are there to be compared with it.
         lanes = [one.replace(backend=one.target_backend) for one in lanes]
-    runs = run_together(workload, lanes, limits or Limits(), seed)
+    runs = run_together(workload, lanes, limits or Limits(), seed, budget, on_lane)
     interrupted = any(run.interrupted for run in runs)
     try:
         if not interrupted:

@@ -33,6 +33,7 @@ class ChildReference:
     """The distributions whose versions decide its answers."""
     extra: str | None = None
     """The extra that installs them."""
+    refuses_inputs = True
 
     def __init__(self) -> None:
         self._refusals: dict[object, CannotTest] = {}

@@ -13,6 +13,7 @@ class XlaReference(ChildReference):
     name = "XLA"
     package = f"{__package__}.child"
     libraries = ("jaxlib",)
+    refuses_inputs = False  # StableHLO clamps its indices
 
 
 class JaxReference(XlaReference):

@@ -61,7 +61,7 @@ RULES: dict[Kind, Rule] = {
     ),
     "wrong-result": Rule(
         "A result differs from its reference.",
-        "The reference is an expected output, XLA, another lane or the lane's other trials.",
+        "The reference is an expected output, a framework, another lane or other trials.",
         _TRIAGE,
     ),
 }

@@ -156,6 +156,8 @@ class Verdict(msgspec.Struct, kw_only=True):
     next_step: str | None = None
     failure_rate_below: float | None = None
     """For `none`: the bound that the clean unaided trials support, at 95% confidence."""
+    results_checked: bool | None = None
+    """For `none`: whether an expected output or an outside reference judged the results."""
     culprit: Culprit | None = None
     sites: Coverage | None = None
 

@@ -102,7 +102,10 @@ def headline(report: Report) -> str:
     if report.is_only_a_check:
         return "The bundle is whole, and nothing was run"
     if report.verdict and not (report.interrupted and report.verdict.layer == "none"):
-        return _VERDICTS[report.verdict.layer]
+        unchecked = ", but the results were not checked"
+        return _VERDICTS[report.verdict.layer] + (
+            unchecked if report.verdict.results_checked is False else ""
+        )
     if report.bisect and report.bisect.transitions:
         return f"The outcome changes: {'; '.join(map(transition_text, report.bisect.transitions))}"
     if report.sweep and report.sweep.first_bad is not None:
@@ -188,12 +191,15 @@ def failures_text(outcome: LaneResult | Evidence | Sample) -> str:
 
 def verdict_facts(verdict: Verdict) -> list[tuple[str, str]]:
     bound = verdict.failure_rate_below
+    scope = (
+        ", not counting results that are always wrong" if verdict.results_checked is False else ""
+    )
     return _known(
         ("Layer", verdict.layer),
         ("Kind", verdict.kind),
         ("Dispatch", verdict.dispatch),
         ("Source", verdict.source),
-        ("Failure rate", bound and f"below {percent(bound)} at 95%, unaided"),
+        ("Failure rate", bound and f"below {percent(bound)} at 95%, unaided{scope}"),
         ("Sites held", bound and verdict.sites and coverage_text(verdict.sites)),
         ("Workaround", verdict.workaround),
         ("Next step", verdict.next_step),

@@ -8,15 +8,16 @@ from ireeharness.trials import judge
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload import Workload
 
-XLA = "xla"
+REFERENCE = "reference"
+_REFERENCE_NAMES = (REFERENCE, "xla")
 
 
 def held_to(workload: Workload, against: str | Lane | None, lane: Lane, limits: Limits) -> Workload:
-    """`against` is `xla` for the workload's reference, a driver for the lane, or another lane."""
+    """`against` is `reference` for the workload's own, a driver for the lane, or another lane."""
     if against is None:
         return workload
     workload = replace(workload, stop_below=None)
-    if against == XLA:
+    if against in _REFERENCE_NAMES:
         reference = judge.reference_of(workload)
         return judge.expecting(workload, reference.results(workload), reference.name, strict=True)
     if isinstance(against, str):

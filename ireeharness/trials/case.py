@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ireeharness.engines.kinds import ENGINES
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Finding, Lane, LaneResult, Limits, Report
-from ireeharness.trials.baseline import XLA, held_to
+from ireeharness.trials.baseline import REFERENCE, held_to
 from ireeharness.trials.mix import lane_that_showed
 from ireeharness.workload import Workload
 
@@ -61,7 +61,7 @@ def failure_in(report: Report) -> tuple[LaneResult, Finding]:
 
 
 def _needs_reference(workload: Workload, finding: Finding, report: Report) -> bool:
-    """Whether it was found by comparing with XLA or another lane."""
+    """Whether it was found by comparing with the reference or another lane."""
     if finding.call is None or finding.call >= len(workload.calls) or "check" in finding.details:
         return False
     if against := finding.details.get("against"):
@@ -71,7 +71,7 @@ def _needs_reference(workload: Workload, finding: Finding, report: Report) -> bo
 
 def _with_reference(workload: Workload, report: Report, lane: Lane, limits: Limits) -> Workload:
     passing = [result.lane for result in report.lanes if result.status == "pass" and result.lane]
-    references: list[str | Lane] = [XLA, *passing[:1]]
+    references: list[str | Lane] = [REFERENCE, *passing[:1]]
     for reference in references:
         with suppress(CannotTest, UsageError):
             return held_to(workload, reference, lane, limits)

@@ -125,6 +125,7 @@ def run_lane(
     seed: int = 0,
     trials: int = 1,
     seconds: float = math.inf,
+    allowance: float | None = None,
     fail_fast: bool = False,
     fresh: bool = False,
     same_seed: bool = False,
@@ -135,9 +136,10 @@ def run_lane(
 ) -> LaneRun:
     """Runs the seeds from `seed` on, or that one again and again, from once up to `trials` times.
 
-    No trial starts later than `seconds` after the compilation. `fresh` gives each a process of its
-    own. `right` has the known bits, in place of a vote. Only bad input and Ctrl-C raise; with
-    `keep_partial`, Ctrl-C returns what was finished. `known_hangs` were proven in a like lane.
+    No trial starts later than `seconds` after the compilation, and `allowance` stops one midway.
+    `fresh` gives each a process of its own. `right` has the known bits, in place of a vote. Only
+    bad input and Ctrl-C raise; with `keep_partial`, Ctrl-C returns what was finished.
+    `known_hangs` were proven in a like lane.
     """
     run, loop, doing = LaneRun(blank_result(lane)), None, f"Running {lane.label}"
 
@@ -149,7 +151,10 @@ def run_lane(
     with run.running():
         engine = choose(workload, lane)
         run.result = planned_result(workload, pinned(workload, lane, engine))
-        with open_lane(workload, lane, limits, engine) as runner, activity(doing) as update:
+        with (
+            open_lane(workload, lane, limits, engine, allowance) as runner,
+            activity(doing) as update,
+        ):
             run.setting = runner.setting
             run.setting.pace.hangs |= known_hangs
             loop = (HeldLoop if lane.holds else TrialLoop)(

@@ -1,12 +1,14 @@
 """Runs one trial of each of many lanes, side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from ireeharness.compiler.probe_plan import FlavourMismatch
+from ireeharness.engines.select import resolve
 from ireeharness.host import machine
 from ireeharness.host.stopping import CancellableThreads
-from ireeharness.results import Lane, Limits
+from ireeharness.results import Lane, LaneResult, Limits
+from ireeharness.trials.budget import Budget, waits_for
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
@@ -17,17 +19,48 @@ _COMPILER_MEMORY = 1 << 30
 
 
 def run_together(
-    workload: Workload, lanes: Sequence[Lane], limits: Limits, seed: int = 0
+    workload: Workload,
+    lanes: Sequence[Lane],
+    limits: Limits,
+    seed: int = 0,
+    seconds: float | None = None,
+    on_lane: Callable[[LaneResult], None] | None = None,
 ) -> list[LaneRun]:
-    """As many at once as the cores and the memory allow. Ctrl-C keeps what was finished."""
+    """As many at once as the cores and the memory allow. Ctrl-C keeps what was finished.
 
-    def run_one(lane: Lane) -> LaneRun:
-        try:
-            return run_lane(workload, lane, limits, seed=seed, keep_partial=True)
-        except FlavourMismatch as error:  # a prebuilt module may suit the other lanes
-            return LaneRun(blank_result(lane, str(error)))
+    `seconds` is each lane's budget. `on_lane` is called in this thread as each one ends.
+    """
+    runs, budget = dict[int, LaneRun](), Budget(seconds)
+    resolved = [resolve(workload, lane) for lane in lanes]
 
-    runs = {0: run_one(lanes[0])}  # alone, to learn what a lane needs
+    def planned(index: int) -> Callable[[], LaneRun]:
+        lane, allowance = lanes[index], budget.seconds
+        refusal, own = budget.refusal(resolved[index]), budget.limits(resolved[index], limits)
+
+        def run() -> LaneRun:
+            if refusal:
+                return LaneRun(blank_result(resolved[index], refusal))
+            try:
+                return run_lane(
+                    workload, lane, own, seed=seed, allowance=allowance, keep_partial=True
+                )
+            except FlavourMismatch as error:  # a prebuilt module may suit the other lanes
+                return LaneRun(blank_result(lane, str(error)))
+
+        return run
+
+    def ended(index: int, run: LaneRun) -> None:
+        runs[index] = run
+        if not run.interrupted:
+            budget.learn(resolved[index], run)
+            if on_lane:
+                on_lane(run.result)
+
+    def is_ready(index: int) -> bool:
+        pending = (resolved[other] for other in range(len(lanes)) if other not in runs)
+        return not any(waits_for(resolved[index], other) for other in pending)
+
+    ended(0, planned(0)())  # alone, to learn what a lane needs
     unit = (runs[0].result.peak_memory or 0) / _MEMORY_FACTOR[lanes[0].sanitizer]
     needs = [max(unit * _MEMORY_FACTOR[lane.sanitizer], _COMPILER_MEMORY) for lane in lanes]
     waiting = [] if runs[0].interrupted else list(range(1, len(lanes)))
@@ -36,13 +69,13 @@ def run_together(
     try:
         while waiting or running:
             taken = sum(needs[index] for index in running.values())
-            fits = [i for i in waiting if not running or taken + needs[i] <= free]
+            fits = [i for i in filter(is_ready, waiting) if not running or taken + needs[i] <= free]
             if fits and len(running) < machine.cores():
                 waiting.remove(fits[0])
-                running[threads.submit(run_one, lanes[fits[0]])] = fits[0]
+                running[threads.submit(planned(fits[0]))] = fits[0]
                 continue
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                runs[running.pop(future)] = future.result()
+                ended(running.pop(future), future.result())
     except KeyboardInterrupt:
         pass
     finally:

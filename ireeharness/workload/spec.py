@@ -88,6 +88,8 @@ class Reference(Protocol):
     """
 
     name: str
+    refuses_inputs: bool
+    """Whether there are inputs that fit the signature, and that it refuses all the same."""
 
     def results(self, workload: "Workload", seconds: float = math.inf) -> Results:
         """It may leave calls out. A result with no one right value, as of a random op, is `NULL`.

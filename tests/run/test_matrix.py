@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from ireeharness import api
+
 HERE = Path(__file__).parent
 
 
@@ -20,6 +22,26 @@ def test_a_correct_program_passes_everywhere_and_each_cell_says_what_it_checked(
     assert grid["local-sync", "asan"]["checked"] == ["kernels", "allocator"]
     assert grid["vmvx", "tsan"]["checked"] == grid["local-task", "plain"]["checked"] == []
     assert "local-task" in summary.read_text()
+    assert ran.stdout.count(": no finding of its own, in ") == 9
+
+
+def test_each_result_comes_at_once_and_a_slow_lane_is_skipped(tmp_path):
+    (program := tmp_path / "product.mlir").write_text(
+        "!m = tensor<1024x1024xf32>\nfunc.func @main(%a: !m) -> !m {\n"
+        "  %p = stablehlo.dot %a, %a : (!m, !m) -> !m\n  return %p : !m\n}\n"
+    )
+    seen = []
+    report = api.matrix(
+        api.load(program),
+        drivers=["local-sync", "vmvx"],
+        sanitizers=["plain", "tsan"],
+        budget=3,
+        on_lane=seen.append,
+    )
+    assert (seen[0].label, seen[0].status, len(seen)) == ("local-sync", "pass", 4)
+    for lane in report.lanes[2:]:
+        assert (lane.driver, lane.status) == ("vmvx", "skip")
+        assert "budget" in lane.reason
 
 
 @pytest.mark.network

@@ -59,8 +59,10 @@ def test_an_exported_module_runs_under_stock_tools_and_from_a_pasted_line(cli, t
 
 def test_export_needs_no_inputs(cli):
     ran = cli("export", HERE / "forms.mlir", "--target=macos-arm64", "-o", "out")
-    assert ran.report["run_command"][-4:-1] == ["--input=2xbf16=0", "--input=1xi32=0", "--input=0"]
-    assert "passes zeros" in ran.stdout
+    inputs = [word for word in ran.report["run_command"] if word.startswith("--input=")]
+    assert [word.split("=")[1] for word in inputs[:2]] == ["2xbf16", "4xi32"]
+    assert len(inputs) == 4
+    assert "made from the signature" in ran.stdout
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -85,7 +87,7 @@ def test_bytecode(cli, tmp_path):
         ([COUNTER, "--function=double", "--input=2xf16"], "element type"),
         ([COUNTER, "--function=double", "--input=2xf16", "--engine=tool"], "element type"),
         ([COUNTER, "--function=double", "--input=3"], "a bare number"),
-        ([COUNTER, "--function=double"], "takes 1 input, and was given 0"),
+        ([*DOUBLE, "--input=1"], "takes 1 input, and was given 2"),
         ([COUNTER, "--function=duoble"], "Did you mean double"),
         ([*DOUBLE, "--compile-flag=--iree-nonsense"], "--iree-nonsense"),
         ([*DOUBLE, "--run-flag=--task_nonsense=1"], "task_nonsense"),

@@ -63,7 +63,8 @@ def shrink(
         notes.append(
             f"There is nothing to shrink: no {kind or 'failure'} in "
             f"{count(baseline.trials, 'trial')}. "
-            "Try --chaos, --expected-output or --against xla, or start from triage's --json report."
+            "Try --chaos, --expected-output or --against reference, or start from triage's --json "
+            "report."
         )
         return Report(command="shrink", workload=workload.name, lanes=[baseline], notes=notes)
 

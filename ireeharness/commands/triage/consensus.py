@@ -81,19 +81,26 @@ def _record(study: Investigation, refusal: InputRefused) -> None:
     study.remark(X.FRAMEWORK, "fail", reason(refusal))
 
 
-def ask_newest_release(study: Investigation, lane: Lane) -> bool:
+def ask_newest_release(study: Investigation, lane: Lane, own: LaneRun) -> bool:
     """Holds the workload to the newest release's results, if the lane has another compiler."""
     newest = max(releases.KNOWN[-1], releases.installed_version(), key=releases.order)
-    own = releases.get(lane.iree).version
-    is_older = releases.order(own) < releases.order(newest) or lane.compiler
-    if study.workload.is_prebuilt or study.workload.is_executable or lane.launcher or not is_older:
+    is_older = releases.order(releases.get(lane.iree).version) < releases.order(newest)
+    compiles = not (study.workload.is_prebuilt or study.workload.is_executable or lane.launcher)
+    if not (compiles and (is_older or lane.compiler)):
         return False
-    stock = lane.replace(compiler=None, iree_runtime=None, runtime=None, engine=None)
-    name = f"IREE {newest}"
-    run = study.run(name, stock.replace(iree=newest), allowance=study.seconds_left * _SHARE)
+    stock = lane.replace(iree=newest, compiler=None, iree_runtime=None, runtime=None, engine=None)
+    name, why = f"IREE {newest}", None
+    run = study.run(name, stock, allowance=study.seconds_left * _SHARE)
     if not (run.trial and run.result.status == "pass"):
-        why = run.result.reason or run.result.findings[0].message
-        study.remark(f"{name}, for a second opinion", "skip", why.partition("\n")[0][:200])
+        why = (run.result.reason or run.result.findings[0].message).partition("\n")[0][:200]
+    elif not own.agrees_with(run):  # the newest release has faults too
+        backend = "llvm-cpu" if lane.target_backend == "vmvx" else "vmvx"
+        other = stock.on_driver("local-sync", backend)
+        witness = study.run(name, other, allowance=study.seconds_left * _SHARE)
+        if witness.result.status == "pass" and not run.agrees_with(witness):
+            why = "It gives other results, but its two backends disagree with each other."
+    if why or not run.trial:
+        study.remark(f"{name}, for a second opinion", "skip", why or "")
         return False
     study.record(name, run, "a second opinion, which every lane is held to")
     study.workload = judge.expecting(study.workload, run.trial.results, name)

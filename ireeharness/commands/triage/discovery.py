@@ -40,6 +40,8 @@ class Discovery:
         """One trial of each lane that has been tried."""
         self.tie = False
         """Whether the lanes differ, and nothing says which is right."""
+        self.results_are_unchecked = False
+        """Whether some have neither an expected value nor an outside reference."""
         self.chance = Chance(study, lane)
 
     def search(self) -> Symptom | None:
@@ -63,7 +65,10 @@ class Discovery:
             self._memory_over_steps,
             self._rare_faults,
         ]
-        return next(filter(None, (step() for step in steps)), None)
+        for step in steps:
+            if (symptom := step()) or study.refusal:
+                return symptom
+        return None
 
     def _if_only_slow(self, first: LaneRun) -> LaneRun | None:
         """The lane again without the user's timeout, if all that it needs is more time."""
@@ -106,12 +111,17 @@ class Discovery:
         return lane, self.first_runs[lane]
 
     def _results(self) -> Symptom | None:
-        study = self._study
-        unchecked = not consensus.expects_everything(study.workload, self.first_runs[self._lane])
-        if unchecked and consensus.consult_outside(study):
+        study, first = self._study, self.first_runs[self._lane]
+        unchecked = not consensus.expects_everything(study.workload, first)
+        if unchecked and not consensus.consult_outside(study):
+            if study.refusal:
+                return None
+            self.results_are_unchecked = not study.workload.is_executable
+            unchecked = not consensus.ask_newest_release(study, self._lane, first)
+        else:
             unchecked = False
-            if symptom := self._judged():
-                return symptom
+        if not unchecked and (symptom := self._judged()):
+            return symptom
         for experiment in (X.SYNC, X.TASK, X.NATIVE, X.VMVX):
             self._run_once(experiment)
         if unchecked:

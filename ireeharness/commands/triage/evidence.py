@@ -27,6 +27,8 @@ class Experiment(StrEnum):
     TSAN_SYNC = "tsan on local-sync"
     TSAN_TASK = "tsan on local-task"
     REFERENCE = "an outside reference"
+    FRAMEWORK = "the inputs, in their framework"
+    """It fails if the framework that the program came from refuses them."""
     OTHER_RUNTIME = "another release's runtime"
     OTHER_RELEASE = "another release"
     SEPARATE_BUFFERS = "a buffer for each argument"
@@ -63,6 +65,8 @@ class Facts:
     """Whether the workload is the user's own program."""
     rare: bool = False
     """Whether clearing a lane of it would take many trials, or a hold."""
+    doubtful_inputs: bool = False
+    """Whether we made the inputs, and nothing could confirm that they are valid."""
 
     def __getitem__(self, experiment: Experiment) -> Observation:
         if experiment not in self.observations:

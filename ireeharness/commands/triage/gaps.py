@@ -14,6 +14,7 @@ _EXECUTABLES_RESULTS = "Its results, and other drivers and backends: an executab
 
 def not_checked(study: Investigation) -> list[str]:
     skipped = [f"{e.experiment}: {e.detail}" for e in study.evidence if e.status == "skip"]
+    skipped += study.unchecked
     if study.workload.is_executable:
         return [*skipped, *_of_executable(study)]
     never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ireeharness.engines.setting import slowdown
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, InputRefused, UsageError
 from ireeharness.host import stopping
 from ireeharness.host.watchdog import Pace
 from ireeharness.progress import activity
@@ -34,6 +34,12 @@ class Investigation:
     excuses: dict[int, list[str]] = field(default_factory=dict)
     """By the results that they are about, so that lanes which agree share one note."""
     paces: dict[Lane, Pace] = field(default_factory=dict)
+    refusal: InputRefused | None = None
+    """Why the program's own framework does not take the inputs."""
+    unchecked: list[str] = field(default_factory=list)
+    """The results that no reference could judge, and why."""
+    second_opinion: str | None = None
+    """The release that the results are held to, for want of a reference."""
 
     @property
     def seconds_left(self) -> float:

@@ -114,6 +114,17 @@ def _check_may_be_wrong(f: Facts) -> bool:
     return alike and not f.passes(X.OTHER_RELEASE)
 
 
+def _inputs_could_cause(f: Facts) -> bool:
+    return not (f.executable or f.is_a("memory-growth", "stack-overflow"))
+
+
+def _comes_without_threads(f: Facts) -> bool:
+    return f.fails(X.SYNC) or bool(
+        f.shown_by(X.ASAN_SYNC, "out-of-bounds") or f.shown_by(X.TSAN_SYNC, "race")
+    )
+
+
+REFUSED = "The program's own framework refuses these inputs, so IREE owes them no result."
 _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."
 
 RULES = (
@@ -145,6 +156,13 @@ RULES = (
         "It happens in the program's own code, outside IREE.",
     ),
     # Promises that the workload breaks.
+    Rule("input", lambda f: _inputs_could_cause(f) and f.fails(X.FRAMEWORK), REFUSED),
+    Rule(
+        "undetermined",
+        lambda f: f.doubtful_inputs and _inputs_could_cause(f) and _comes_without_threads(f),
+        "The inputs were made from the signature and may be invalid, so this need not be IREE's "
+        "fault.",
+    ),
     Rule(
         "input",
         lambda f: f.passes(X.SEPARATE_BUFFERS) and not f.is_a("hang", "memory-growth"),
@@ -182,14 +200,14 @@ RULES = (
     Rule(
         "undetermined",
         _check_may_be_wrong,
-        "The check fails on the same numbers however the program is compiled. XLA cannot be asked, "
-        "so either the check is wrong or the compiler's early stages are.",
+        "The check fails on the same numbers however the program is compiled. No reference can be "
+        "asked, so either the check is wrong or the compiler's early stages are.",
     ),
     Rule(
         "compiler",
         lambda f: _wrong_alike(f, _other_backend(f)) and f[X.REFERENCE].status == "skip",
-        "llvm-cpu and vmvx give the same result, and it is not the expected one. XLA cannot run "
-        "the program, so this rests on the expected output being right.",
+        "llvm-cpu and vmvx give the same result, and it is not the expected one. No reference can "
+        "run the program, so this rests on the expected output being right.",
     ),
     Rule(
         "compiler",

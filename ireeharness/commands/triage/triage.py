@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, first_dispatch, gaps, near_miss
+from ireeharness.commands.triage import advice, consensus, first_dispatch, gaps, near_miss
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
 from ireeharness.commands.triage.investigation import Investigation, Symptom
-from ireeharness.commands.triage.rules import Decision, decide
+from ireeharness.commands.triage.rules import REFUSED, Decision, decide
 from ireeharness.diagnostics.accesses import sides
 from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
@@ -58,8 +58,10 @@ def triage(
                 summary, next_step = "It was interrupted.", "Run it to its end."
                 report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
                 _place(study, report, symptom, discovery)
+            elif study.refusal:
+                report.verdict = _refused(study, Verdict(layer="input", kind="error"))
             elif study.lanes[0].status != "skip":
-                report.verdict = _nothing(discovery)
+                report.verdict = _nothing(study, discovery)
                 report.verdict.summary += near_miss.explain(study, discovery.first_runs[lane])
     except KeyboardInterrupt:
         report.interrupted = True
@@ -98,6 +100,15 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         controls.seek_window()
     assert verdict.kind is not None
     verdict.next_step = advice.next_step(study, facts, verdict.layer)
+    if decision.rule.because is REFUSED:
+        _refused(study, verdict)
+        return
+    if study.second_opinion and verdict.kind == "wrong-result" and verdict.layer != "scheduler":
+        verdict.summary += (
+            f" No outside reference ran, so this rests on {study.second_opinion} being right."
+        )
+    if study.workload.doubt and verdict.layer == "undetermined":
+        verdict.next_step = "Give real inputs with --input."
     # A check that may itself be wrong keeps its own line.
     in_doubt = verdict.layer == "undetermined" and "check" in decision.cause.details
     if verdict.kind == "wrong-result" and not (
@@ -120,7 +131,12 @@ def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decisi
     while True:
         symptom, executable = controls.symptom, study.workload.is_executable
         facts = Facts(
-            symptom.finding, symptom.lane, controls.observations, executable, controls.is_rare
+            symptom.finding,
+            symptom.lane,
+            controls.observations,
+            executable,
+            controls.is_rare,
+            doubtful_inputs=study.workload.doubt is not None,
         )
         if not isinstance(decision := decide(facts), Experiment):
             return facts, decision
@@ -148,11 +164,29 @@ def _verdict(finding: Finding, layer: Layer, summary: str, next_step: str | None
     )
 
 
-def _nothing(discovery: Discovery) -> Verdict:
-    trials = max(1, discovery.chance.unaided_trials)
+def _refused(study: Investigation, verdict: Verdict) -> Verdict:
+    assert study.refusal is not None
+    verdict.summary = f"{REFUSED} {consensus.reason(study.refusal).rstrip('.')}."
+    verdict.source = study.refusal.source or verdict.source
+    made = study.workload.inputs_are_made
+    verdict.next_step = "Give real inputs with --input." if made else "Correct the inputs."
+    return verdict
+
+
+def _nothing(study: Investigation, discovery: Discovery) -> Verdict:
+    summary = "No experiment that ran showed a fault."
+    next_step = "For a rarer fault, use `ireeharness stress --trials N`."
+    if discovery.results_are_unchecked:
+        agreeing = f" {study.second_opinion} gives the same." if study.second_opinion else ""
+        summary += (
+            " The results were not checked against an outside reference, so they may be wrong on "
+            f"every call.{agreeing}"
+        )
+        next_step = f"To check the results, give --expected-output. {next_step}"
     return Verdict(
         layer="none",
-        summary="No experiment that ran showed a fault.",
-        failure_rate_below=rate_below(trials),
-        next_step="For a rarer fault, use `ireeharness stress --trials N`.",
+        summary=summary,
+        failure_rate_below=rate_below(max(1, discovery.chance.unaided_trials)),
+        results_checked=not (discovery.results_are_unchecked or study.workload.is_executable),
+        next_step=next_step,
     )

@@ -120,6 +120,8 @@ def _specialize(editor: Editor, function: str, shapes: Sequence[tuple[int, ...]]
         raise CannotTest(f"@{function} takes {len(arguments)} inputs, and was given {len(shapes)}")
     for argument, shape in zip(arguments, shapes, strict=True):
         kind = argument.type
+        if shape and not is_tensor(kind):
+            raise CannotTest(f"XLA cannot take the {kind} that @{function} takes")
         declared = kind.shape if is_tensor(kind) else []
         if len(declared) != len(shape) or any(
             0 <= want != size for want, size in zip(declared, shape, strict=True)

@@ -153,7 +153,7 @@ class PointTester:
             if not self._checks_results:
                 notes.append(
                     "A result that is wrong every time shows only with --expected-output, "
-                    "or with --against xla or another driver."
+                    "or with --against reference or another driver."
                 )
         if search.error_rate() > self._options.confidence.error_rate:
             notes.append(

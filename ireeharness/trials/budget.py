@@ -1,0 +1,78 @@
+"""Gives each of several lanes its time, and estimates from the finished ones what it would need."""
+
+from dataclasses import dataclass, field
+
+from ireeharness.engines.setting import slowdown
+from ireeharness.results import Lane, Limits
+from ireeharness.results.wording import duration
+from ireeharness.trials.lane import LaneRun
+
+LEAST_SECONDS = 60.0
+TIMES_THE_FIRST = 20
+"""By default a lane gets so many times what the first one's calls took, or the least."""
+
+# How many times longer than plain native code the calls usually take. An estimate that is too low
+# costs one budget, and one that is too high costs a lane, so these are at the low end.
+_USUAL = {"vmvx": 300, "asan": 5, "tsan": 5}
+# No lane is this much slower than its usual slowdown for a good reason.
+_HANG_MARGIN, _LEAST_HANG_SECONDS = 200, 20.0
+_RAISE = "Raise --budget to run it."
+
+
+@dataclass
+class Budget:
+    seconds: float | None = None
+    """For one lane's calls, without its compilation. `None` leaves the first lane unbounded."""
+    _took: dict[Lane, float] = field(default_factory=dict)
+    _stopped: list[Lane] = field(default_factory=list)
+
+    def learn(self, lane: Lane, run: LaneRun) -> None:
+        """Of a lane that has ended. The first sets the default."""
+        result, allowance = run.result, self.seconds
+        if result.status == "pass":
+            self._took[lane] = run.call_seconds
+        elif result.status == "skip" and run.trial and allowance and result.seconds >= allowance:
+            self._stopped.append(lane)
+            result.reason = f"It was stopped at its budget of {duration(allowance)}. {_RAISE}"
+        if self.seconds is None:
+            self.seconds = max(LEAST_SECONDS, TIMES_THE_FIRST * self._took.get(lane, 0.0))
+
+    def refusal(self, lane: Lane) -> str | None:
+        """Why the lane is not worth starting."""
+        if self.seconds is None:
+            return None
+        budget = duration(self.seconds)
+        for other in self._stopped:
+            if other.target_backend == lane.target_backend and _cost(other) <= _cost(lane):
+                return f"It would take over {budget}, its budget, as {other.label} did. {_RAISE}"
+        if (estimate := self._estimate(lane)) > self.seconds:
+            return f"It would take about {duration(estimate)}, and its budget is {budget}. {_RAISE}"
+        return None
+
+    def limits(self, lane: Lane, limits: Limits) -> Limits:
+        """Where the work is known to be short, a lane that spends its budget on it hangs."""
+        short = min((seconds / _cost(other) for other, seconds in self._took.items()), default=None)
+        if limits.timeout or short is None or self.seconds is None:
+            return limits
+        timeout = self.seconds / 2
+        if timeout < max(_LEAST_HANG_SECONDS, short * slowdown(lane) * _HANG_MARGIN):
+            return limits
+        return limits.replace(timeout=timeout, times_compiler=False)
+
+    def _estimate(self, lane: Lane) -> float:
+        """From the lanes of its own backend, if any has ended."""
+        known = [other for other in self._took if other.on_cpu and lane.on_cpu]
+        alike = [other for other in known if other.target_backend == lane.target_backend]
+        estimates = (self._took[other] * _cost(lane) / _cost(other) for other in alike or known)
+        return min(estimates, default=0.0)
+
+
+def waits_for(lane: Lane, other: Lane) -> bool:
+    """Whether `other` will tell how long the lane takes, and a wrong guess would cost much."""
+    is_slow = lane.target_backend == other.target_backend == "vmvx"
+    return is_slow and other.sanitizer == "plain" != lane.sanitizer
+
+
+def _cost(lane: Lane) -> int:
+    """The interpreter has no kernels to check, so a sanitizer adds little to it."""
+    return _USUAL.get(lane.target_backend) or _USUAL.get(lane.sanitizer, 1)
