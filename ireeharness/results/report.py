@@ -133,6 +133,10 @@ class Culprit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each part only where an experiment showed it."""
 
     window: Window | None = None
+    op: str | None = None
+    """Such as `onnx.Gather`."""
+    node: str | None = None
+    """Its name in the ONNX model."""
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.reference.onnx_child import model_file
+from ireeharness.reference.onnx_child import kernels, model_file
 from ireeharness.workload import dtypes
 from ireeharness.workload.spec import Argument
 
@@ -34,6 +34,8 @@ def prepared(model: Any, path: Path) -> tuple[Any, list[str]]:
             )
     if opset < model_file.OLDEST_FOR_IREE:
         newer = model_file.upgraded(model, model_file.OLDEST_FOR_IREE)
+        if newer and _breaks(model, newer):
+            newer = None
         model = newer or model
         notes.append(
             f"{path.name} has opset {opset}, of which IREE lacks many ops. ONNX's version "
@@ -88,10 +90,13 @@ def _complaint(model: Any) -> str | None:
     return None
 
 
+def _breaks(old: Any, new: Any) -> bool:
+    """Whether the version converter has made an invalid model of a valid one."""
+    return bool(_complaint(new)) and kernels.is_invalid(new) and not kernels.is_invalid(old)
+
+
 def _require_that_it_loads(model: Any, path: Path, complaint: str) -> None:
     """ONNX's checker also refuses models that people run every day, so onnxruntime decides."""
-    from ireeharness.reference.onnx_child import kernels  # which is slow to import
-
     if kernels.is_invalid(model):
         raise UsageError(f"{path} is not a valid ONNX model: {complaint}", "Export it again.")
 

@@ -22,9 +22,9 @@ BY_TYPE = {"BitCast", "QuantizeLinear", "DequantizeLinear"}
 
 # onnx.reference lets NumPy wrap or clip what ONNX forbids, so here onnxruntime's word stands.
 _BAD_VALUES = re.compile(
-    r"out of (?:\w+ )?(?:bounds?|range)|outside of|invalid (?:ind|axis|value)|by zero"
+    r"out of (?:\w+ )?(?:bounds?|range)|outside of|invalid (?:ind|axis|value|input shape|sequence)"
     r"|must be within|not in valid range|(?:greater|larger) than|cannot be reshaped"
-    r"|can not be zero|cannot be 0|broadcast",
+    r"|can not be zero|cannot be 0|by zero|cannot split|broadcast|mismatch",
     re.IGNORECASE,
 )
 

@@ -27,7 +27,10 @@ _LIMITATION = re.compile(
     re.IGNORECASE,
 )
 # Its code, and then the place in its own source, which says nothing to a user.
-_PREAMBLE = re.compile(r"^.*Status Message: (?:\S+:\d+ .*?\)(?: const)?(?: \[with .*?\])? )?")
+_PREAMBLE = re.compile(
+    r"^.*Status Message: (?:\[ONNXRuntimeError\] : \d+ : \w+ : )?"
+    r"(?:\S+:\d+ (?:.*? was false\. |.*?::\S*\(.*?\)(?: const)? |\S+ ))?(?:\[with .*?\] )?"
+)
 
 
 class Unable(Exception):
@@ -145,8 +148,9 @@ def _inferred(serialized: bytes, opset: int, types: _Types) -> list[Dtype | None
 def _session(serialized: bytes, opset: int, types: _Types) -> Any:
     """Or else the reason why there is none."""
     involved = [*(kind[1] for kind in types if kind), *_inferred(serialized, opset, types)]
-    if foreign := next((d for d in involved if d is not None and d.isbuiltin != 1), None):
-        return f"It takes and gives no {foreign} arrays"
+    for dtype in involved:
+        if dtype is not None and dtype.type.__module__ != "numpy":
+            return f"It takes and gives no {dtype} arrays"
     node = onnx.NodeProto.FromString(serialized)
     # It refuses an opset that is newer than itself, even for an op that has not changed.
     known = onnx.defs.has(node.op_type, opset, node.domain)
