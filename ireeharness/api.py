@@ -3,6 +3,7 @@
 from ireeharness.commands.bisect import bisect
 from ireeharness.commands.build import build
 from ireeharness.commands.bundle.bundle import bundle
+from ireeharness.commands.capture.capture import capture
 from ireeharness.commands.doctor import doctor
 from ireeharness.commands.explain import explain
 from ireeharness.commands.export import export
@@ -41,6 +42,7 @@ __all__ = [
     "bisect",
     "build",
     "bundle",
+    "capture",
     "doctor",
     "explain",
     "export",

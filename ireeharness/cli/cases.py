@@ -54,6 +54,7 @@ def _case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
     case = Case.from_report(workload, report, request.limits)
     given, usual = msgspec.structs.asdict(request.lane), Lane()
     chosen = {name: value for name, value in given.items() if value != getattr(usual, name)}
+    chosen.pop("driver", None)  # a workload file's is weaker than the report's
     chosen |= (
         {"driver": request.lane.driver, "backend": given["backend"]} if request.drivers else {}
     )

@@ -27,6 +27,7 @@ _COMMANDS = {
     "shrink": "Cut a failing workload down.",
     "bundle": "Pack a reproducer and a bug report.",
     "replay": "Run a bundle again.",
+    "capture": "Record a Python application as a workload.",
     "explain": "Read a sanitizer, debugger or crash log.",
     "export": "Write the MLIR, the module and the parameters.",
     "build": "Build the plain, ASan or TSan flavour.",
@@ -34,7 +35,7 @@ _COMMANDS = {
     "doctor": "Say which lanes can run here.",
     "cache": "List or prune the cache.",
 }
-_WITHOUT_TRIALS = ("cache", "explain", "merge")
+_WITHOUT_TRIALS = ("cache", "capture", "explain", "merge")
 
 
 class _Commands(click.Group):

@@ -226,6 +226,8 @@ class WorkloadCommand(click.Command):
                 complain(f"Note: {note}")
             return result
         result.notes += ctx.meta[_NOTES]
+        if request.options.arguments is not None:
+            result.notes += _capture_advice(request, result)
         return finish(result, request.files)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -234,6 +236,15 @@ class WorkloadCommand(click.Command):
         for title, options in sections.items():
             with formatter.section(title):
                 formatter.write_dl([row for o in options if (row := o.get_help_record(ctx))])
+
+
+def _capture_advice(request: Request, report: Report) -> list[str]:
+    from ireeharness.commands.capture import application
+    from ireeharness.frontends import executable
+
+    advice = application.advice(executable.load(request.source, request.options))
+    is_said = report.verdict and report.verdict.next_step == advice
+    return [advice] if advice and not is_said else []
 
 
 def typed_without(valued: Set[str], flags: Set[str] = frozenset()) -> list[str]:

@@ -113,7 +113,7 @@ class Request:
         return cls(
             source,
             options,
-            _lane(values),
+            _lane(values).replace(driver=_usual_driver(source if program is None else "")),
             _drivers(values),
             tuple(dict.fromkeys(map(_sanitizer, _listed(values["sanitizers"])))),
             sort_runtimes(values["runtimes"]),
@@ -134,6 +134,14 @@ def _drivers(values: dict[str, Any]) -> tuple[str, ...]:
     if not named and (asked := driver_for(values["compile_flags"])):
         return (asked,)
     return tuple(dict.fromkeys(named))
+
+
+def _usual_driver(source: str) -> str:
+    """A workload file may name the one that its application used."""
+    from ireeharness.workload import toml_file
+
+    named = source.lower().endswith(".toml") and toml_file.read(with_home(source)).driver
+    return named or Lane().driver
 
 
 def _sanitizer(name: str) -> Sanitizer:

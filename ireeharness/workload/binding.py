@@ -19,7 +19,7 @@ SCALAR_TYPES = {"i": "i32", "I": "i64", "f": "f32", "F": "f64"}
 """By letter of the calling convention."""
 
 # By the runtime, and the last by `compiler/check_module.py`.
-_PROVIDED = ("hal", "hal_inline", "hal_loader", "io_parameters", "vmvx", "check")
+PROVIDED = ("hal", "hal_inline", "hal_loader", "io_parameters", "vmvx", "check")
 
 _TYPE = re.compile(r"%[\w$.-]+: (?:tensor<([?\dx]*)(\w+(?:<\w+>)?))?")
 
@@ -79,7 +79,7 @@ def left_out(
     unresolved = dict.fromkeys(
         f"{i.module}.{i.name}"
         for i in imports
-        if i.optional and i.module not in _PROVIDED and i.name not in exports.get(i.module, ())
+        if i.optional and i.module not in PROVIDED and i.name not in exports.get(i.module, ())
     )
     notes = []
     if unresolved:

@@ -56,6 +56,8 @@ class WorkloadFile(_Table):
     compile_flags: list[str] = []
     cpu_flags: list[str] = []
     run_flags: list[str] = []
+    driver: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    """What the command line runs it on, unless `--driver` names another."""
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
     thresholds: list[str] = []
     separate: bool = False
@@ -81,13 +83,17 @@ def parse(text: str, origin: Path) -> WorkloadFile:
         raise UsageError(f"{origin} is not a workload file: {error}", _NEXT_STEP) from error
 
 
-def load(path: Path, options: WorkloadOptions) -> Workload:
+def read(path: Path) -> WorkloadFile:
     if (size := files.existing(path, "workload file").stat().st_size) > MAX_BYTES:
         raise UsageError(
             f"{path} has {format_size(size)}, and the limit is {format_size(MAX_BYTES)}",
             "Move large values to files, as in @input.npy.",
         )
-    file, folder = parse(files.read_text(path), path), path.parent
+    return parse(files.read_text(path), path)
+
+
+def load(path: Path, options: WorkloadOptions) -> Workload:
+    file, folder = read(path), path.parent
     workload = Workload(
         name=path.name,
         program=files.program(folder / file.program, options.params),

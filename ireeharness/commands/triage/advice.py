@@ -1,5 +1,6 @@
 """What to do about a verdict: a way around the fault, or the next thing to try."""
 
+from ireeharness.commands.capture import application
 from ireeharness.commands.triage import variations
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment as X
@@ -62,6 +63,8 @@ def _spell(experiment: X, lane: Lane) -> str:
 
 
 def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
+    if capturing := application.advice(study.workload):
+        return capturing
     if layer == "input":
         return (
             "`ireeharness sweep` finds the largest size that fits."
