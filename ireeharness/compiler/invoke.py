@@ -36,6 +36,8 @@ _WHO = "iree-compile"
 _CRASHES = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP")}
 _DIAGNOSTIC_LENGTH = 400
 _UNKNOWN_FLAG = re.compile(r"Unknown command line argument '[^']*'|for the --?\S+ option: .*")
+# How it reports on an op whose location is a name, as that of an ONNX node is.
+_AT_A_NAME = re.compile(r'^<unknown>:0: error: loc\("([^"]*)"\): ')
 _UNLOADABLE = re.compile(r"(?:error while loading shared|symbol lookup error|Library not loaded).*")
 
 
@@ -152,7 +154,7 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
         )
     lines = output.strip().splitlines() or ["it gave no reason"]
     first = next((line for line in lines if "error" in line.lower()), lines[0])
-    first = first[:_DIAGNOSTIC_LENGTH]
+    first = _AT_A_NAME.sub(r"\1: error: ", first)[:_DIAGNOSTIC_LENGTH]
     log = cache.store("log", "iree-compile.log", output.encode())
     if compiler.is_current and not _parses(compiler, program):
         return UsageError(f"{program} is not valid MLIR: {first}", f"The whole message is in {log}")

@@ -10,6 +10,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+MARK = ": node "
+"""In the location of each node, which a program prints once."""
+
 _ONE = re.compile(r"([^/]*?\.(?i:onnx)): node (.+) \((onnx\.[^\s()]+)\)", re.DOTALL)
 _ANY = re.compile(r"([^/]*?\.(?i:onnx)): (?:node|one of the nodes) ", re.DOTALL)
 _MOST_LISTED = 6
@@ -24,7 +27,7 @@ class Node(NamedTuple):
 
     @property
     def source(self) -> str:
-        return f"{self.file}: node {self.name} ({self.op})"
+        return f"{self.file}{MARK}{self.name} ({self.op})"
 
 
 def parse(source: str | None) -> Node | None:

@@ -1,10 +1,14 @@
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ireeharness.commands.triage import culprit
 from ireeharness.compiler.ir.sources import Sources
-from ireeharness.results import nodes
+from ireeharness.frontends.load import load
+from ireeharness.results import Verdict, nodes
+from ireeharness.results.report import Culprit
 
 DUMP = """\
 func.func @fused(%arg0: !stream.binding, %arg1: !stream.binding) {
@@ -49,3 +53,20 @@ def test_any_name_is_read_back_and_several_are_never_taken_for_one(names):
 
 def test_a_line_is_no_node():
     assert (nodes.parse("model.onnx.mlir:4"), nodes.model_of("model.onnx.mlir:4")) == (None, None)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("layer", "kind", "body", "is_named"),
+    [
+        ("compiler", "wrong-result", "[n] y = Neg(x)", True),
+        ("compiler", "wrong-result", "t = Transpose(x) [n] y = Neg(t)", False),
+        ("kernel", "out-of-bounds", "t = Transpose(x) [n] y = Neg(t)", True),
+        ("scheduler", "crash", "[n] y = Neg(x)", False),
+    ],
+)
+def test_the_culprit_is_a_node_only_if_that_is_shown(model, layer, kind, body, is_named):
+    workload = load(model(f"g (float[2, 2] x) => (float[2, 2] y) {{ {body} }}"))
+    verdict = Verdict(layer=layer, kind=kind, source="model.onnx: node n (onnx.Neg)")
+    expected = Culprit(op="onnx.Neg", node="n") if is_named else None
+    assert culprit.node(verdict, workload) == expected

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, consensus, first_dispatch, gaps, near_miss
+from ireeharness.commands.triage import advice, consensus, culprit, first_dispatch, gaps, near_miss
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
@@ -16,7 +16,7 @@ from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.errors import MachineTrouble
 from ireeharness.host import stopping, trouble
-from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict, nodes
+from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
 from ireeharness.results.report import Culprit, Layer
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.names import by_likeness, name_frames
@@ -27,8 +27,6 @@ from ireeharness.workload import Workload
 DEFAULT_BUDGET = 600.0
 
 _NAMING_SECONDS = 20.0
-# In the other layers, a fault may only have happened to show in an op.
-_OF_AN_OP = ("compiler", "kernel", "input")
 
 
 def triage(
@@ -85,8 +83,8 @@ def triage(
             window, held = pinned.window, pinned.run.result.lane
             command = rerun.with_holds(held, window.trials, arguments)
             report.verdict.culprit = Culprit(window=window.replace(command=command))
-        elif report.verdict.layer in _OF_AN_OP and (node := nodes.parse(report.verdict.source)):
-            report.verdict.culprit = Culprit(op=node.op, node=node.name)
+        else:
+            report.verdict.culprit = culprit.node(report.verdict, workload)
     return report
 
 
