@@ -9,7 +9,7 @@ from pathlib import Path
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines import errors, sequence, stock
-from ireeharness.engines.base import Trial
+from ireeharness.engines.base import OnCall, Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
@@ -21,6 +21,7 @@ from ireeharness.workload import NULL, Value, dtypes, values
 from ireeharness.workload.binding import SCALAR_TYPES, declared_types
 
 _PRINTED = re.compile(r"^(?:(?:\d+x)*[a-z]+\d\w*=.*|\(null\)|\(no printer\))$", re.MULTILINE)
+_NOT_FOR_NPY = "unsupported data encoding"
 
 
 def arguments(
@@ -74,6 +75,24 @@ class ToolRunner(OneShotRunner):
                 printed = element if as_text else SCALAR_TYPES.get(letter)
                 self._outputs.append((index, printed))
 
+    def _run(self, trial: Trial, last: bool, on_call: OnCall) -> None:
+        known = None
+        while known != self._outputs:
+            known, trial.findings = list(self._outputs), []
+            super()._run(trial, last, on_call)
+
+    def _print_unwritten(self, folder: Path) -> bool:
+        """From now on, prints the first result that the tool could not put into a .npy file.
+
+        A module from the torch dialect declares no types, so only this shows a bf16 result.
+        """
+        for number, (call, printed) in enumerate(self._outputs):
+            file = folder / f"output{number}.npy"
+            if not printed and not (file.exists() and file.stat().st_size):
+                self._outputs[number] = call, "tensor"
+                return True
+        return False
+
     def _command(self, folder: Path, flags: Sequence[str]) -> Argv:
         outputs = [
             "--output=-" if printed else f"--output=@{folder / f'output{number}.npy'}"
@@ -85,6 +104,8 @@ class ToolRunner(OneShotRunner):
         return [self._tool, *arguments(self.setting, folder, flags), *outputs, *printing]
 
     def _read(self, monitor: Monitor, trial: Trial, ended: Ended) -> None:
+        if _NOT_FOR_NPY in ended.output and self._print_unwritten(monitor.folder):
+            return
         called = "EXEC @" in ended.output or "invoking function" in ended.output
         # Its output is buffered, so only an orderly failure shows that the call never began.
         only_call = 0 if len(self.setting.calls) == 1 else None
