@@ -3,12 +3,13 @@
 import functools
 import importlib.machinery
 import importlib.util
+import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from ireeharness.errors import HarnessError, UsageError
@@ -38,6 +39,36 @@ def find(path: Path, name: str) -> Any:
             )
         found = getattr(found, part)
     return found
+
+
+def reachable(start: object, libraries: Container[str]) -> Iterator[tuple[str, Any]]:
+    """A function, and by name whatever its code refers to, but for the code of those libraries."""
+    pending: list[tuple[str, Any]] = [("", start)]
+    seen = set[int]()
+    for name, thing in pending:
+        if id(thing) in seen:
+            continue
+        seen.add(id(thing))
+        yield name, thing
+        if isinstance(thing, functools.partial):
+            given = [("func", thing.func), *enumerate(thing.args), *thing.keywords.items()]
+            pending += [(f"{name}.{key}".lstrip("."), value) for key, value in given]
+        elif inspect.ismethod(thing):
+            pending += [(name, thing.__self__), (name, thing.__func__)]
+        elif inspect.isfunction(thing):
+            pending += [(name, getattr(thing, "__wrapped__", thing))]
+            if thing.__globals__.get("__name__", "").partition(".")[0] not in libraries:
+                scope = {**sys.modules, **thing.__globals__}  # it may import what it needs
+                pending += [(used, scope[used]) for used in _names(thing.__code__) if used in scope]
+                pending += inspect.getclosurevars(thing).nonlocals.items()
+                pending += inspect.get_annotations(thing).items()
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
 
 
 def describe(error: BaseException, path: Path, name: str) -> str:

@@ -77,6 +77,14 @@ class Account:
         seen = np.any([self.close(self.actual, outcome) for outcome in known], axis=0)
         return np.asarray(seen | (near & np.isfinite(exact)))
 
+    def could_be_rearranged(self, outcomes: Sequence[Array], moved: Array) -> Array:
+        """Whether each element has a value that another order could give, as in `outcomes`."""
+        pools = [np.sort(outcome[moved]) for outcome in outcomes]
+        if all(self.close(pool, pools[0]).all() for pool in pools):
+            everything = np.sort(self.actual, axis=None), np.sort(outcomes[0], axis=None)
+            return np.full(moved.shape, self.close(*everything).all())
+        return np.asarray((self.actual >= np.min(pools)) & (self.actual <= np.max(pools)))
+
     def excuse(self, elements: Array, note: str) -> None:
         if (self.open & elements).any():
             self.open = self.open & ~elements

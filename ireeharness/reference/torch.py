@@ -12,6 +12,8 @@ from ireeharness.reference.job import Job, Parameters
 from ireeharness.workload import NULL, Results, Value, Workload
 from ireeharness.workload.spec import Excuse
 
+_AS_EXPORTED = "It agrees with what PyTorch gives for the ops that the model was exported to."
+
 
 class TorchReference(ChildReference):
     name = "PyTorch"
@@ -55,13 +57,14 @@ class EagerReference(TorchReference):
     ) -> Excuse | None:
         with stopping.within(min(seconds, MOST_SECONDS)):
             try:
-                return super().excuse(workload, call, result, actual, demoted, seconds)
+                found = super().excuse(workload, call, result, actual, demoted, seconds)
+                return Excuse(_AS_EXPORTED, agrees=True) if found and found.agrees else found
             except CannotTest as error:
                 if not (_is_about_an_op(error) and self._is_export(workload)):
                     raise
             calls = Job.of(workload).calls[: call + 1]
-            found = self._ask_eager("excuse", calls=calls, result=result, actual=actual)
-        return cast(Excuse | None, found)
+            eager = self._ask_eager("excuse", calls=calls, result=result, actual=actual)
+        return cast(Excuse | None, eager)
 
     def _is_export(self, workload: Workload) -> bool:
         return (workload.programs, tuple(workload.parameters)) == self._export
@@ -69,7 +72,7 @@ class EagerReference(TorchReference):
     def _eager_results(self, workload: Workload, job: Job) -> Results | CannotTest:
         answer: Results | CannotTest
         try:
-            answer = self._ask_eager("results", calls=job.calls)
+            answer = cast(Results, self._ask_eager("results", calls=job.calls))
             if not any(value is NULL for values in answer.values() for value in values):
                 return answer
         except InputRefused as error:

@@ -64,7 +64,7 @@ def _example(model: Model) -> Arguments | None:
         found = getattr(source.imported(model.request.path), "example_inputs", None)
     if (found := found() if callable(found) else found) is None:
         return None
-    args, kwargs = found if isinstance(found, list | tuple) else (found,), {}
+    args, kwargs = found if isinstance(found, list | tuple) else (found,), dict[str, Any]()
     if isinstance(found, Mapping):
         names = {parameter.name for parameter in model.parameters}
         args, kwargs = ((), dict(found)) if names & set(found) else (args, {})
@@ -191,7 +191,9 @@ def _require_runnable(model: Model, layout: Layout) -> None:
 @contextmanager
 def _buffers_kept(model: Model) -> Iterator[None]:
     """A trial must not move a batch norm's statistics, or any other state."""
-    state = [t for t in model.tensors().values() if not isinstance(t, torch.nn.Parameter)]
+    state = [
+        t for t in model.tensors(of_file=False).values() if not isinstance(t, torch.nn.Parameter)
+    ]
     before = [(t, t._version, t.clone()) for t in state if not torch.nn.parameter.is_lazy(t)]
     try:
         yield

@@ -10,7 +10,9 @@ from unittest import mock
 
 import msgspec
 import torch
+from iree.compiler import ir
 from iree.turbine import aot
+from torch._decomp import get_decompositions
 from torch.export.graph_signature import OutputKind, OutputSpec, TensorArgument
 
 from ireeharness.errors import CannotTest, HarnessError, UsageError
@@ -31,7 +33,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.layout, self.target = layout, model.target
         if not isinstance(model.target, torch.nn.Module):  # or their buffers could not change
-            self.used = torch.nn.ModuleList(model.modules())
+            self.used = torch.nn.ModuleList(model.outer_modules)
 
     def forward(self, *tensors: arrays.Tensor) -> tuple[arrays.Tensor, ...]:
         return tuple(self.layout.call(self.target, tensors))
@@ -49,7 +51,7 @@ def export(request: Request, folder: Path) -> TorchExport:
         layout, inputs = saved.choose(model) if model.is_exported else arguments.choose(model)
     with _failing_as("torch.export", request), torch.no_grad():
         program = model.target if model.is_exported else _trace(model, layout)
-        program = program.run_decompositions(aot.current_aot_decompositions())
+        program, decomposed = _decomposed(program)
     if model.is_exported:
         signature = saved.signature(program)
     else:
@@ -57,6 +59,11 @@ def export(request: Request, folder: Path) -> TorchExport:
         signature = tuple(Argument(n, slot.shape, arrays.name_of(slot.dtype)) for n, slot in named)
     changed = _return_only_tensors(program, request)
     notes = [*model.notes, *_warnings(model, [signature[index].name for index in changed])]
+    if decomposed:
+        notes.append(
+            f"IREE's torch dialect lacks {', '.join(decomposed)}, so PyTorch's decomposition "
+            "was exported instead."
+        )
     weights.externalize(model, program, folder / STATE_FILE)
     with _failing_as("iree-turbine", request):
         dynamic = bool(program.range_constraints)
@@ -70,14 +77,45 @@ def export(request: Request, folder: Path) -> TorchExport:
 
 
 def _trace(model: Model, layout: Layout) -> Any:
-    def every_own_frame(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
-        return traceback.StackSummary.from_list(own_frames(frames))
-
     examples = tuple(slot.filled(0) for slot in layout.slots)
     # By itself it records only the frames of methods that are called `forward`.
     tracer = torch.fx.proxy.TracerBase
-    with mock.patch.object(tracer, "_filter_traceback_frames", every_own_frame, create=True):
+    with mock.patch.object(tracer, "_filter_traceback_frames", _model_frames, create=True):
         return torch.export.export(_Flat(model, layout), examples, strict=False)
+
+
+def _model_frames(_: object, frames: traceback.StackSummary) -> traceback.StackSummary:
+    """A model with no code of its own, such as an `nn.Sequential`, gets its layer's line."""
+    entry = [n for n, f in enumerate(frames) if (f.filename, f.name) == (__file__, "forward")]
+    inside = frames[entry[0] + 1 :] if entry else []
+    layers = [frame for frame in inside if frame.name == "forward"]
+    return traceback.StackSummary.from_list(own_frames(inside) or layers)
+
+
+def _decomposed(program: Any) -> tuple[Any, list[str]]:
+    """As iree-turbine does it, and then for the ops that the torch dialect lacks, such as `lstm`.
+
+    IREE would refuse those. It also returns their names.
+    """
+    table, more = aot.current_aot_decompositions(), list[Any]()
+    program = program.run_decompositions(table)
+    context = ir.Context()
+    context.load_all_available_dialects()
+    while lacking := {
+        node.target
+        for node in program.graph.nodes
+        if getattr(node.target, "namespace", None) == "aten"
+        and not context.is_registered_operation(f"torch.{node.target}".removesuffix(".default"))
+        and node.target not in table
+        and arrays.tensors_in(node.meta.get("val"))
+        and "attention" not in str(node.target)  # which IREE takes under any name
+    }:
+        known = {**get_decompositions(list(lacking)), **torch.export.default_decompositions()}
+        if not (found := {op: known[op] for op in lacking if op in known}):
+            break
+        table, more = table | found, [*more, *found]
+        program = program.run_decompositions(table)
+    return program, sorted(str(op).removesuffix(".default") for op in more)
 
 
 def _return_only_tensors(program: Any, request: Request) -> tuple[int, ...]:

@@ -60,7 +60,11 @@ class Search:
         self._model, self._layout, self._unknown = model, layout, unknown
         self._names = layout.names(model.parameters)
         self._layers = model.modules()
-        floats = (t.dtype for m in self._layers for t in m.parameters() if t.is_floating_point())
+        held = [t for t in model.tensors(of_file=False).values() if not nn.parameter.is_lazy(t)]
+        self._known = [s for n, s in enumerate(layout.slots) if n not in unknown]
+        self._known += [Slot.like(t) for t in held[:_MOST_LAYERS]]
+        """The types of the other arguments, and of the first weights."""
+        floats = (slot.dtype for slot in self._known if slot.dtype.is_floating_point)
         self._float = next(floats, torch.float32)
         self._until = time.monotonic() + _SECONDS
         self._tried: dict[tuple[Slot, ...], float] = {}
@@ -74,7 +78,6 @@ class Search:
         options = [self._candidates(self._names[index]) for index in self._unknown]
         best = self._climb(options, usual)
         for sizes in (usual, *({**usual, **other, **given} for other in _other_sizes())):
-            # A matrix that only one size fits stops every kind of input at the same layer.
             for choice in (best, *zip(*(each[:3] for each in options), strict=False)):
                 if self._progress(choice, sizes) == float("inf"):
                     used = {d for candidate in choice for d in candidate.dims}
@@ -132,9 +135,17 @@ class Search:
     def _candidates(self, name: str) -> list[Candidate]:
         """The likeliest come first."""
         suggested = list(dict.fromkeys(c for layer in self._layers for c in self._for(layer)))
-        ranks = [("size", "size"), ("batch", "sequence"), ("batch",), ("size",), ()]
+        ranks: list[tuple[Dimension, ...]] = [
+            ("size", "size"),
+            ("batch", "sequence"),
+            ("batch",),
+            ("size",),
+            (),
+        ]
         ranks += [("batch", "size", "size"), ("batch", 3, "height", "width")]
         ranks += [("batch", 2, "sequence", "size"), ("sequence", "sequence")]
+        for shape in (slot.shape for slot in self._known):
+            ranks += [shape, *(each for n in shape for each in (("batch", n), (n, "size")))]
         tokens = any(c.dtype == torch.int64 for c in suggested)
         lead = [("batch", "sequence")] if tokens or self._layers else []
         floats, integers, flags = (

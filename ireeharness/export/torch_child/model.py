@@ -40,36 +40,33 @@ class Model:
         is_module = isinstance(self.target, torch.nn.Module)
         return _parameters(self.target.forward if is_module else self.target)
 
-    def modules(self) -> list[Any]:
-        """It and the modules inside it. For a function, those of its file."""
-        roots = [root for _, root in self._roots() if isinstance(root, torch.nn.Module)]
-        owned = roots[:1] if roots and roots[0] is self._owner else roots
-        return list(dict.fromkeys(module for root in owned for module in root.modules()))
+    @property
+    def outer_modules(self) -> list[Any]:
+        """It itself. For a function, the modules that its code names."""
+        return [root for _, root in self._roots() if isinstance(root, torch.nn.Module)]
 
-    def tensors(self) -> dict[str, Tensor]:
+    def modules(self) -> list[Any]:
+        return list(dict.fromkeys(m for root in self.outer_modules for m in root.modules()))
+
+    def tensors(self, of_file: bool = True) -> dict[str, Tensor]:
         """Every tensor that it or its file holds, under a name that is the same in every process.
 
         A module's weights have their names in its `state_dict`, and tied ones the first of them.
         """
+        roots = self._roots()
+        if of_file and not self.is_exported:
+            roots += vars(source.imported(self.request.path)).items()
         found: dict[str, Tensor] = {}
         seen: set[int] = set()
-        for prefix, root in self._roots():
+        for prefix, root in roots:
             for name, tensor in _tensors(prefix, root, seen, _DEEPEST):
                 found[f"{name}#{len(found)}" if name in found else name] = tensor
         return found
 
-    @property
-    def _owner(self) -> Any:
-        return getattr(self.target, "__self__", self.target)
-
-    def _roots(self) -> Iterator[tuple[str, Any]]:
+    def _roots(self) -> list[tuple[str, Any]]:
         if self.is_exported:
-            yield "", {**self.target.state_dict, **self.target.constants}
-            return
-        yield "", self._owner
-        if inspect.isfunction(self.target):
-            yield from inspect.getclosurevars(inspect.unwrap(self.target)).nonlocals.items()
-        yield from vars(source.imported(self.request.path)).items()
+            return [("", {**self.target.state_dict, **self.target.constants})]
+        return list(source.reachable(self.target, {"torch"}))
 
 
 def load(request: Request) -> Model:

@@ -13,13 +13,14 @@ from ireeharness.reference.torch_child import arrays
 
 # A constant up to this size stays in the program, where the compiler can fold it.
 _LARGEST_INLINE = 16
-# IREE demotes f64 in the program but not in a parameter file, and its bools may be packed.
-_ALWAYS_INLINE = (torch.float64, torch.complex128, torch.bool)
+# IREE demotes f64 in the program but not in a parameter file.
+_ALWAYS_INLINE = (torch.float64, torch.complex128)
 
 
 def externalize(model: Model, program: Any, path: Path) -> None:
     """Marks the tensors that become parameters, and writes all that `program` uses, if any."""
     held = {_place(t): name for name, t in reversed(model.tensors().items()) if _is_plain(t)}
+    declared = {*program.state_dict, *program.graph_signature.buffers}
     stored: dict[str, Any] = {}
     names: dict[object, str] = {}
     for target, tensor in {**program.state_dict, **program.constants}.items():
@@ -27,7 +28,7 @@ def externalize(model: Model, program: Any, path: Path) -> None:
             continue
         place = _place(tensor)
         name = names.setdefault(place, held.get(place) or f"constant.{target}")
-        is_weight = target in program.state_dict or tensor.numel() > _LARGEST_INLINE
+        is_weight = target in declared or tensor.numel() > _LARGEST_INLINE
         if is_weight and tensor.dtype not in _ALWAYS_INLINE:
             ExternalTensorTrait(external_scope=SCOPE, external_name=name).set(tensor)
         array = arrays.to_array(tensor)

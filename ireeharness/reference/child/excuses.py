@@ -51,19 +51,12 @@ class _Account(Account):
             if self.open.any() and (outcomes := self._outcomes(opening.rewrite, openings.CHOICES)):
                 moved = np.any([~self.close(o, outcomes[0]) for o in outcomes], axis=0)
                 if opening.reorders and moved.any():
-                    moved &= self._could_be_rearranged(outcomes, moved)
+                    moved &= self.could_be_rearranged(outcomes, moved)
                 self.excuse(
                     moved,
                     f"StableHLO leaves open {opening.cause}, and the elements that differ "
                     "change on XLA with its other legal outcomes.",
                 )
-
-    def _could_be_rearranged(self, outcomes: Sequence[Array], moved: Array) -> Array:
-        pools = [np.sort(outcome[moved]) for outcome in outcomes]
-        if all(self.close(pool, pools[0]).all() for pool in pools):
-            everything = np.sort(self.actual, axis=None), np.sort(outcomes[0], axis=None)
-            return np.full(moved.shape, self.close(*everything).all())
-        return np.asarray((self.actual >= np.min(pools)) & (self.actual <= np.max(pools)))
 
     def _denormals(self) -> None:
         exact = self._outcomes(precision.widened)

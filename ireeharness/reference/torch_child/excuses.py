@@ -51,19 +51,12 @@ class _Account(Account):
             if self.open.any() and (outcomes := self._outcomes(opening, openings.CHOICES)):
                 moved = np.any([~self.close(o, self.plain) for o in outcomes], axis=0)
                 if opening.reorders and moved.any():
-                    moved &= self._could_be_rearranged([self.plain, *outcomes], moved)
+                    moved &= self.could_be_rearranged([self.plain, *outcomes], moved)
                 self.excuse(
                     moved,
                     f"PyTorch leaves open {opening.cause}, and the elements that differ "
                     "change with its other legal outcomes.",
                 )
-
-    def _could_be_rearranged(self, outcomes: Sequence[Array], moved: Array) -> Array:
-        pools = [np.sort(outcome[moved]) for outcome in outcomes]
-        if all(self.close(pool, pools[0]).all() for pool in pools):
-            everything = np.sort(self.actual, axis=None), np.sort(outcomes[0], axis=None)
-            return np.full(moved.shape, self.close(*everything).all())
-        return np.asarray((self.actual >= np.min(pools)) & (self.actual <= np.max(pools)))
 
     def _denormals(self) -> None:
         exact = self._outcomes(precision.Widened)
@@ -75,7 +68,7 @@ class _Account(Account):
 
     def _rounding(self) -> None:
         (exact,) = self._outcomes(precision.Widened) or [self.plain]
-        noisy = partial(self._outcomes, precision.Noisy, NOISY_RUNS)
+        noisy = partial(self._outcomes, precision.Noisy, 1 + NOISY_RUNS)
         sequential = partial(self._outcomes, precision.Sequential, 2)
         self.rounding(exact, [(noisy, NOISE_MARGIN), (sequential, ORDER_MARGIN)])
 

@@ -16,7 +16,7 @@ from ireeharness.workload import Array
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _PARAMETER = re.compile(rf"#\w+\.parameter\.named<(?:({_STRING})::)?({_STRING})")
 _RESOURCE = re.compile(r"dense_resource<(.*)> :")
-_ELEMENT = re.compile(r"[^\s,\[\]()]+")
+_ELEMENT = re.compile(r"[^\s,\[\]]+")
 
 
 def read(attribute: Any, program: Program, parameters: Parameters) -> Any:
@@ -43,13 +43,11 @@ def _dense(attribute: Any, dtype: np.dtype[Any]) -> Array:
     """All of its elements, or the one that it repeats."""
     try:
         return np.array(memoryview(attribute)).astype(dtype, copy=False)
-    except (BufferError, TypeError, ValueError):  # bf16, f8 and complex types have no buffer
+    except (BufferError, TypeError, ValueError):  # bf16 and f8 have no buffer
         text = str(attribute).removeprefix("dense<").rpartition("> :")[0]
     if text.startswith('"0x'):
         return np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
-    part = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
-    parts = [_element(token, part) for token in _ELEMENT.findall(text)]
-    return np.array(parts, part).view(dtype)
+    return np.array([_element(token, dtype) for token in _ELEMENT.findall(text)], dtype)
 
 
 def _element(token: str, dtype: np.dtype[Any]) -> Any:

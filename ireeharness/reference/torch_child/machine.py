@@ -12,7 +12,7 @@ import torch
 from ireeharness.errors import CannotTest, InputRefused
 from ireeharness.reference import tensors
 from ireeharness.reference.job import Arrays, Job, play
-from ireeharness.reference.torch_child import arrays, aten, literals, refusals
+from ireeharness.reference.torch_child import arrays, aten, literals, plumbing, refusals, symbols
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.program import Block, Op, Program, Type, Variable, read_type
 from ireeharness.workload import Call, ResultOf, Value
@@ -25,12 +25,6 @@ _NUMBERS: dict[str, Callable[[Any], Any]] = {
     "!torch.float": float,
     "!torch.bool": bool,
 }
-# These hand their operands on, with at most another type.
-_CASTS = (
-    *("torch.tensor_static_info_cast", "torch.derefine", "torch.prim.unchecked_cast"),
-    *("tensor.cast", "util.optimization_barrier"),
-    *("flow.tensor.transfer", "flow.tensor.barrier", "arith.index_cast"),
-)
 _CONSTANTS = (
     *("torch.vtensor.literal", "torch.tensor.literal", "arith.constant"),
     *("util.unfoldable_constant", "flow.tensor.constant", "flow.tensor.dynamic_constant"),
@@ -40,9 +34,6 @@ _SHAPE_ONLY = (
     *("size", "sym_size", "dim", "numel", "sym_numel", "dtype", "device", "shape_as_tensor"),
     *("zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full"),
 )
-_WITHOUT_EFFECT = ("torch.aten._assert_tensor_metadata", "torch.prim.Print")
-# The sizes 0 and 1 are exported as if they were at least this, and are legal all the same.
-_SMALLEST_SYMBOLIC = 2
 
 
 class Origin(enum.Flag):
@@ -65,15 +56,6 @@ class Outcome:
     """The call and index of each result that depends on a random op."""
     scalars: set[tuple[int, int]] = field(default_factory=set)
     """Those of each that is a number, rather than a tensor."""
-
-
-@dataclass
-class _Symbol:
-    """A `torch.symbolic_int`: one size that several dimensions must share."""
-
-    least: int
-    most: int
-    size: int | None = None
 
 
 class Machine:
@@ -190,9 +172,9 @@ class Machine:
         ]
 
     def _typed(self, op: Op, value: Any, kind: Type) -> Any:
-        if not kind.is_tensor:
-            return _NUMBERS[kind.text](value) if kind.text in _NUMBERS else value
-        if not isinstance(value, torch.Tensor):
+        if kind.text in _NUMBERS and isinstance(value, int | float):
+            return _NUMBERS[kind.text](value)
+        if not (kind.is_tensor and isinstance(value, torch.Tensor)):
             return value
         if not kind.admits(tuple(value.shape)):
             raise CannotTest(
@@ -202,7 +184,7 @@ class Machine:
         return self._arithmetic.hold(value, kind.dtype or value.dtype)
 
     def _note(self, op: Op, value: Any, kind: Type) -> None:
-        computed = op.name.startswith("torch.") and op.name not in (*_CONSTANTS, *_CASTS)
+        computed = op.name.startswith("torch.") and op.name not in (*_CONSTANTS, *plumbing.CASTS)
         if self._tracing and not self._loops and computed and kind.is_tensor:
             self._traced.append(Intermediate(op.name, op.source, Value.of(_as_array(value))))
 
@@ -224,39 +206,29 @@ class Machine:
                 self._globals[self._global(op)] = Held(operands[0].value, origin | self._branch)
                 return []
         values = [operand.value for operand in operands]
-        if (results := self._structural(op, values, origin)) is not None:
-            return [Held(result, origin) for result in results]
-        return self._operator(op, operands, origin)
+        results = plumbing.results(op.name, values)
+        if results is None and (results := self._structural(op, values, origin)) is None:
+            return self._operator(op, operands, origin)
+        return [Held(result, origin) for result in results]
 
     def _structural(self, op: Op, values: list[Any], origin: Origin) -> list[Any] | None:
-        """The results of an op that PyTorch has no operator for, or else `None`."""
+        """The results of a constant, a write or an assertion, or else `None`."""
         match op.name:
-            case "torch.constant.none" | "torch.prim.Uninitialized":
-                return [None]
             case name if name in _CONSTANTS or name.startswith("torch.constant."):
                 value = self._stored(self._literal(op, op.attributes["value"]))
                 return [value.clone() if op.results[0].type.is_mutable else value]
-            case name if name in _CASTS or name.startswith("torch_c."):
-                return values[: len(op.results)]
-            case "torch.prim.ListConstruct" | "torch.prim.TupleConstruct":
-                return [values]
-            case "torch.prim.ListUnpack" | "torch.prim.TupleUnpack":
-                return list(values[0])
-            case "torch.prim.TupleIndex":
-                return [values[0][values[1]]]
-            case "torch.prim.NumToTensor.Scalar":
-                return [torch.from_numpy(np.array(values[0]))]
-            case "torch.copy.to_vtensor" | "torch.copy.to_tensor":
-                return [values[0].clone()]
             case "torch.overwrite.tensor.contents":
                 self._write(values[1], values[0], origin)
             case "torch.aten.append.t":
                 self._write(values[0], [*values[0], values[1]], origin)
                 return [values[0]]
             case "torch.symbolic_int":
-                return [_Symbol(op.attributes["min_val"].value, op.attributes["max_val"].value)]
+                least, most = (op.attributes[name].value for name in ("min_val", "max_val"))
+                return [symbols.Symbol(least, most)]
             case "torch.bind_symbolic_shape":
-                self._bind(op, values[0], values[1:], origin)
+                expressions = op.attributes["shape_expressions"].value.results
+                if broken := symbols.bind(values[0].shape, expressions, values[1:]):
+                    raise self._refusal(op, broken, origin)
             case "torch.runtime.assert" | "cf.assert":
                 if not values[0]:
                     message = op.attributes.get("message") or op.attributes["msg"]
@@ -265,7 +237,7 @@ class Machine:
                 raise self._refusal(op, values[0], self._branch)
             case name if name.startswith("check."):
                 self._check(op, values)
-            case name if name not in _WITHOUT_EFFECT:
+            case _:
                 return None
         return []
 
@@ -367,21 +339,6 @@ class Machine:
         if op not in self._literals:
             self._literals[op] = literals.read(attribute, self._program, self._job.parameters)
         return self._literals[op]
-
-    def _bind(self, op: Op, tensor: arrays.Tensor, symbols: list[Any], origin: Origin) -> None:
-        """Holds each dimension that is one plain symbol to that symbol's size and range."""
-        expressions = op.attributes["shape_expressions"].value.results
-        for size, expression in zip(tensor.shape, map(str, expressions), strict=False):
-            plain = re.fullmatch(r"s(\d+)", expression)
-            if not plain or not isinstance(symbol := symbols[int(plain[1])], _Symbol):
-                continue
-            if symbol.size not in (None, size):
-                reason = f"two dimensions that must be equal are {symbol.size} and {size}"
-                raise self._refusal(op, reason, origin)
-            if not symbol.least <= max(size, _SMALLEST_SYMBOLIC) or size > symbol.most:
-                reason = f"the size {size} is not between {symbol.least} and {symbol.most}"
-                raise self._refusal(op, reason, origin)
-            symbol.size = size
 
     def _check(self, op: Op, values: list[Any]) -> None:
         if self._tracing:

@@ -23,8 +23,8 @@ _SUMS = (
     *("addmm", "addmv", "addbmm", "baddbmm", "einsum", "tensordot", "trilinear", "bilinear"),
     *("index_add", "scatter_add", "embedding_bag", "col2im"),
 )
-# IREE computes these as `a - b * round(a / b)`, which errs where PyTorch is exact.
-_REMAINDERS = ("remainder", "fmod")
+# IREE rounds the quotient in these before it takes the whole part, where PyTorch is exact.
+_WHOLE_PART = {"remainder": "floor", "fmod": "trunc", "floor_divide": "floor"}
 # In roundings. IREE's polynomials are good to a few units in the last place of an f32, so a
 # narrower type sees only the roundings between the steps of a composite op.
 _APPROXIMATION_ERROR, _NARROW_APPROXIMATION_ERROR = 8, 2
@@ -67,7 +67,8 @@ class Noisy(Widened):
     """Exact arithmetic, plus a random error after each op, as large as its rounding error can be.
 
     Each result is then rounded to its own type. So an op that only moves elements has an exact
-    result, and gets no error: whole numbers stay whole, and ties stay tied.
+    result, and gets no error: whole numbers stay whole, and ties stay tied. Choice 0 adds no
+    error, and so rounds each op correctly.
     """
 
     def run(self, operation: Operation) -> list[Any]:
@@ -80,9 +81,12 @@ class Noisy(Widened):
         }
         is_sum = operation.name in _MATRIX_PRODUCTS or operation.name.startswith(_SUMS)
         is_sum |= bool(operation.arguments.get("accumulate"))
-        may_err = is_sum or operation.name in _REMAINDERS
+        if rounded and (
+            mode := _WHOLE_PART.get(operation.name, operation.arguments.get("rounding_mode"))
+        ):
+            return [self._by_quotient(operation, mode, rounded[0])]
         if not rounded or (
-            not may_err and all(_is_exact(results[i], dtype).all() for i, dtype in rounded.items())
+            not is_sum and all(_is_exact(results[i], dtype).all() for i, dtype in rounded.items())
         ):
             return results
         errors = _sum_errors if is_sum else self._errors
@@ -92,14 +96,22 @@ class Noisy(Widened):
             results[index] = noisy.to(dtype)
         return results
 
+    def _by_quotient(self, operation: Operation, mode: str, dtype: DType) -> Tensor:
+        def rounded(x: Tensor) -> Tensor:
+            near = self._disturbed(x, torch.where(_is_exact(x, dtype), 0, x.abs()), dtype)
+            near = near.to(dtype).double()
+            return torch.where(near.isinf(), x, near)  # an overflow on the way is no rounding
+
+        a, b, *_ = operation.arguments.values()
+        a, b = (torch.as_tensor(x, dtype=torch.float64).to(dtype).double() for x in (a, b))
+        whole = getattr(rounded(a / b), mode)()
+        is_remainder = operation.name in ("remainder", "fmod")
+        return (a - rounded(whole * b) if is_remainder else whole).to(dtype)
+
     def _errors(
         self, operation: Operation, results: Sequence[Tensor], rounded: dict[int, DType]
     ) -> dict[int, Tensor]:
         """How far each element of each result may be off, in roundings of a number near 1."""
-        if operation.name in _REMAINDERS:
-            dividend = torch.as_tensor(operation.first)
-            whole = (dividend == dividend.round()) & (results[0] == results[0].round())
-            return {0: torch.where(whole, 0, dividend.abs()).expand_as(results[0])}
         if _is_one_rounding(operation):
             return {0: torch.where(_is_exact(results[0], rounded[0]), 0, results[0].abs())}
         # IREE takes several steps for such an op. An error in an early one acts like an error in
@@ -119,6 +131,8 @@ class Noisy(Widened):
 
     def _disturbed(self, x: Tensor, size: Tensor, dtype: DType) -> Tensor:
         """Equal values get equal errors, so that no real fault can hide behind a broken tie."""
+        if not self.choice:
+            return x
         if x.is_complex():
             parts = (self._disturbed(part, size, dtype) for part in (x.real, x.imag))
             return torch.complex(*parts)

@@ -124,7 +124,10 @@ class Program:
 
     def _op(self, op: Any) -> Op:
         names = (item if isinstance(item, str) else item.name for item in op.attributes)
-        attributes = {name: op.attributes[name] for name in names}
+        try:
+            attributes = {name: op.attributes[name] for name in names}
+        except TypeError as error:  # MLIR's Python bindings have no class for complex elements
+            raise CannotTest(f"PyTorch cannot read the constant of {op.name}") from error
         return Op(
             attributes["name"].value if op.name == "torch.operator" else op.name,
             [self._variable(operand) for operand in op.operands],
