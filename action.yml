@@ -6,7 +6,7 @@ branding:
 
 inputs:
   workload:
-    description: A built-in name, a .mlir, .mlirbc, .vmfb or .toml file, or file.py:name.
+    description: A built-in name, a .mlir, .mlirbc, .vmfb, .onnx, .pt2 or .toml file, or file.py:name.
     default: gpt2-tiny
   drivers:
     description: The drivers to run, with commas between them.
@@ -16,6 +16,18 @@ inputs:
     default: plain,asan,tsan
   arguments:
     description: More arguments for `ireeharness matrix`, one on each line, with no quoting.
+    default: ""
+  compiler:
+    description: An iree-compile that the job has built, its folder, its build tree or its install prefix.
+    default: ""
+  iree:
+    description: The IREE release or release candidate to use. With `compiler`, it is the runtime's.
+    default: ""
+  find-links:
+    description: Folders or pages with the wheels of release candidates, one on each line.
+    default: ""
+  extras:
+    description: Extras to install besides those that the workload is seen to need, such as `onnx,torch`.
     default: ""
   working-directory:
     description: The folder that the workload's paths are relative to.
@@ -50,8 +62,41 @@ runs:
         python-version: ${{ inputs.python-version }}
 
     - name: Install ireeharness
+      id: install
       shell: bash
-      run: python -m pip install "$GITHUB_ACTION_PATH"
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        WORKLOAD: ${{ inputs.workload }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        EXTRAS: ${{ inputs.extras }}
+      run: |
+        extras=${EXTRAS// /}
+        if [[ ! $extras =~ ^[a-z,]*$ ]]; then
+          echo "::error::extras must be names with commas between them, such as onnx,torch."
+          exit 2
+        fi
+        has() { [[ -f $1 ]] && LC_ALL=C grep -aqE "$2" -- "$1"; }
+        while read -r name; do
+          name=${name#--module=}
+          if [[ ${name,,} == *.toml && -f $name ]]; then
+            program=$(sed -nE "s/^ *program *= *[\"']([^\"']*).*/\1/p" -- "$name")
+            if [[ $program == /* ]]; then name=$program; else name=$(dirname -- "$name")/$program; fi
+          fi
+          case ${name,,} in
+            *.onnx) extras+=,onnx ;;
+            *.pt2) extras+=,torch ;;
+            *.py:*) if has "${name%:*}" '\b(torch|torchvision|timm)\b'; then extras+=,torch; fi ;;
+            *.mlir | *.mlirbc)
+              if has "$name" 'torch\.onnx_meta|torch\.operator +"onnx\.'; then
+                extras+=,onnx
+              elif has "$name" '!torch\.'; then
+                extras+=,torch
+              fi
+              ;;
+          esac
+        done <<< "$WORKLOAD"$'\n'"${ARGUMENTS//$'\r'/}"
+        extras=$(tr , '\n' <<< "$extras" | sed '/^$/d' | sort -u | paste -sd, -)
+        python -m pip install "$GITHUB_ACTION_PATH${extras:+[$extras]}"
 
     - name: Run the matrix
       id: matrix
@@ -62,6 +107,9 @@ runs:
         DRIVERS: ${{ inputs.drivers }}
         SANITIZERS: ${{ inputs.sanitizers }}
         ARGUMENTS: ${{ inputs.arguments }}
+        COMPILER: ${{ inputs.compiler }}
+        IREE: ${{ inputs.iree }}
+        FIND_LINKS: ${{ inputs.find-links }}
         FAIL_ON_SKIP: ${{ inputs.fail-on-skip }}
       run: |
         if [[ $FAIL_ON_SKIP != true && $FAIL_ON_SKIP != false ]]; then
@@ -74,6 +122,11 @@ runs:
         command=(ireeharness matrix "--driver=${DRIVERS// /}" "--sanitizer=${SANITIZERS// /}")
         command+=("--json=$reports/report.json" "--junit=$reports/report.xml")
         command+=("--sarif=$reports/report.sarif" "--html=$reports/report.html")
+        if [[ -n $COMPILER ]]; then command+=("--compiler=$COMPILER"); fi
+        if [[ -n $IREE ]]; then command+=("--iree=$IREE"); fi
+        while read -r place; do
+          if [[ -n $place ]]; then command+=("--find-links=$place"); fi
+        done <<< "${FIND_LINKS//$'\r'/}"
         if [[ -n $WORKLOAD ]]; then command+=("$WORKLOAD"); fi
         while read -r argument; do
           if [[ -n $argument ]]; then command+=("$argument"); fi

@@ -55,9 +55,9 @@ def test_no_expression_is_spliced_into_a_script():
     assert [step["name"] for step in STEPS if "${{" in step.get("run", "")] == []
 
 
-def run_step(folder, program, environment, **inputs):
-    """Runs the matrix step as GitHub does, with `program` as `ireeharness`."""
-    (step,) = (step for step in STEPS if step.get("id") == "matrix")
+def run_step(folder, program, environment, step_id="matrix", **inputs):
+    """Runs a step as GitHub does, with `program` as `ireeharness`."""
+    (step,) = (step for step in STEPS if step.get("id") == step_id)
     values = {name: spec["default"] for name, spec in ACTION["inputs"].items()} | inputs
     variables = {k: values[v.strip("${} ").removeprefix("inputs.")] for k, v in step["env"].items()}
     (folder / "bin").mkdir()
@@ -83,6 +83,44 @@ def test_inputs_reach_the_command_as_they_were_typed(tmp_path):
     assert passed[:3] == ["matrix", "--driver=local-sync,local-task,vmvx", "--sanitizer=asan,tsan"]
     assert passed[-3:] == [odd, "--input=2xf32=1 2", f"--function={odd}"]
     assert not (tmp_path / "spliced").exists()
+
+
+def test_the_compiler_and_the_candidates_reach_the_command(tmp_path):
+    inputs = {"compiler": "my build", "iree": "3.15.0rc20270105", "find-links": "a b\r\n\nc\n"}
+    assert run_step(tmp_path, RECORDER, {"LANE": "pass"}, **inputs).returncode == 0
+    assert json.loads((tmp_path / "arguments.json").read_text())[-5:-1] == [
+        *("--compiler=my build", "--iree=3.15.0rc20270105", "--find-links=a b", "--find-links=c")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "extras"),
+    [
+        ({}, ""),
+        ({"workload": "Model.ONNX"}, "[onnx]"),
+        ({"workload": "", "arguments": "--input=random\r\nmodel.pt2\r\n"}, "[torch]"),
+        ({"workload": "net.py:Net", "extras": "onnx, torch"}, "[onnx,torch]"),
+        ({"workload": "net.py:Net"}, "[torch]"),
+        ({"workload": "step.py:step"}, ""),
+        ({"workload": "aten.mlir"}, "[torch]"),
+        ({"workload": "case/workload.toml"}, "[onnx]"),
+    ],
+)
+def test_the_extras_that_the_workload_needs_are_installed(tmp_path, inputs, extras):
+    files = {
+        "net.py": "from torch import nn",
+        "step.py": "import jax",
+        "aten.mlir": "%x: !torch.vtensor<[4],f32>",
+        "case/workload.toml": 'program = "p.mlir"',
+        "case/p.mlir": 'torch.operator "onnx.Abs"(%x) : (!torch.vtensor<[4],f32>)',
+        "stand-in/pip.py": "import sys; print(sys.argv[-1])",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    environment = {"GITHUB_ACTION_PATH": "/action", "PYTHONPATH": str(tmp_path / "stand-in")}
+    done = run_step(tmp_path, "", environment, "install", **inputs)
+    assert (done.returncode, done.stdout) == (0, f"/action{extras}\n"), done.stderr
 
 
 @pytest.mark.parametrize(

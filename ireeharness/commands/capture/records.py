@@ -69,6 +69,8 @@ class Call(Step, kw_only=True):
     name: str
     inputs: list[Argument]
     thread: int
+    is_async: bool
+    """Whether it had two fences too."""
 
 
 class _Context(Step, kw_only=True):

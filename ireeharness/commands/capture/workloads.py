@@ -43,6 +43,7 @@ class Drafter:
     def __init__(self, folder: Path, sources: Sources) -> None:
         self._folder, self._sources = folder, sources
         self._value = functools.cache(self._read_value)  # equal values become one object
+        self._contents = functools.cache(lambda file: vmfb.read(folder / file))
 
     def of_compile(self, compiled: records.Compile) -> Draft:
         source = self._sources.of_compile(compiled)
@@ -71,6 +72,8 @@ class Drafter:
                 f"{len(threads)} threads made its calls. They are in the order in which they "
                 "began, and will not overlap: a fault that needs them to will not show."
             )
+        if any(call.is_async for call in context.calls):
+            notes.append("Its calls were asynchronous. Each now ends before the next begins.")
         hal = next((module for module in context.modules if module.drivers), records.Module(""))
         workload = Workload(
             "",
@@ -99,7 +102,7 @@ class Drafter:
         for module in programs:
             if not module.file:
                 raise CannotTest(f"Its module {module.name} is larger than --max-size allows")
-            if needed := others & {*vmfb.read(self._folder / module.file).needs}:
+            if needed := others & {*self._contents(module.file).needs}:
                 raise CannotTest(
                     f"Its module {module.name} calls {min(needed)}, which is the application's own "
                     "code, and a workload file holds none"
@@ -150,16 +153,21 @@ class Drafter:
     def _call(
         self, call: records.Call, programs: list[records.Module], places: dict[int, int]
     ) -> Call:
-        if call.module not in (module.name for module in programs):
+        if not (module := next((m for m in programs if m.name == call.module), None)):
             raise CannotTest(f"{call.module}.{call.name} is not in a compiled module")
+        name, functions = call.name, self._contents(module.file).functions
+        if call.is_async and not functions[name].asynchronous:
+            # A program from PyTorch has each function twice: with fences, and without.
+            name = name.removesuffix("$async")
+            if name == call.name or name not in functions:
+                raise CannotTest(f"{call.name} takes fences, and does not declare so")
 
         def convert(given: records.Argument) -> Input:
             if given.result_of:
                 return ResultOf(places[given.result_of[0]], given.result_of[1])
             return self._value(given) if given.same_as is None else SameAs(given.same_as)
 
-        is_main = call.module == programs[-1].name
-        name = call.name if is_main else f"{call.module}.{call.name}"
+        name = name if module is programs[-1] else f"{module.name}.{name}"
         return Call(name, tuple(map(convert, call.inputs)))
 
     def _read_value(self, given: records.Argument) -> Value:

@@ -15,7 +15,7 @@ from .journal import LATE_CALL, Journal, NoRoom
 from .observing import Failed, Observation
 
 _INLINE_BYTES = 256
-_FENCE_NANOSECONDS = 10 * 10**9
+_FENCE_NANOSECONDS = 5 * 10**9
 
 
 class Context:
@@ -43,9 +43,11 @@ class CallRecorder:
             self.forget(value.deref(self._runtime.HalBufferView))
 
     def record(self, context: Context, function: Any, inputs: Any, outputs: Any) -> Observation:
-        is_async = function.reflection.get("iree.abi.model") == "coarse-fences"
+        is_async = len(inputs) >= 2 and self._fence(inputs, len(inputs) - 1) is not None
         call = {"context": context.number, "module": function.module_name, "name": function.name}
-        call["thread"] = threading.get_ident()
+        call.update(thread=threading.get_ident(), is_async=is_async)
+        if context.is_cut and is_async:
+            return  # or each call might wait for its inputs
         try:
             given = self._read(context, inputs, is_async)
         except Exception as error:
@@ -70,12 +72,17 @@ class CallRecorder:
                 if isinstance(result, Tensor):
                     self._results[result.address] = context.number, result.contents, [number, index]
 
+    def _fence(self, inputs: Any, position: int) -> Any:
+        """An asynchronous call ends with one to wait for and one to signal."""
+        value = inputs.get_variant(position)
+        is_reference = isinstance(value, self._runtime.VmRef)
+        return value.deref(self._runtime.HalFence, True) if is_reference else None
+
     def _read(self, context: Context, inputs: Any, is_async: bool) -> list[Any]:
         count = len(inputs) - 2 * is_async
-        if is_async and isinstance(reference := inputs.get_variant(count), self._runtime.VmRef):
-            fence = reference.deref(self._runtime.HalFence, True)
-            if fence is not None and fence.wait(timeout=_FENCE_NANOSECONDS) is False:
-                raise Unrecordable("is made long before its inputs are ready")
+        ready = self._fence(inputs, count) if is_async else None
+        if ready is not None and ready.wait(timeout=_FENCE_NANOSECONDS) is False:
+            raise Unrecordable("is made before its inputs are ready")
         return [arguments.read(self._runtime, inputs, n, context.device) for n in range(count)]
 
     def _begin(self, context: Context, call: dict[str, Any], given: list[Any]) -> int | None:
