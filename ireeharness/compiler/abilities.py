@@ -5,6 +5,7 @@ failure then shows on the user's program, where it is a finding.
 """
 
 import enum
+import os
 import re
 from pathlib import Path
 
@@ -30,6 +31,7 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
 }}
 """
 _FOR_CPU = "--iree-hal-target-backends=llvm-cpu"
+_FOR_VMVX = "--iree-hal-target-backends=vmvx"
 _LIBRARY_VERSION = re.compile(r"%iree_hal_executable_library_header_t \{ i32 (\d+)")
 
 
@@ -43,7 +45,7 @@ def ask(program: Path, flags_help: str) -> frozenset[Ability]:
             return child.run([program, source, *flags], timeout=ASKING_SECONDS)
 
         def reads_hlo(*flags: str) -> bool:
-            return not compiled("stablehlo.add", _FOR_CPU, "--compile-to=flow", *flags).returncode
+            return not compiled("stablehlo.add", _FOR_VMVX, "-o", os.devnull, *flags).returncode
 
         needs_input_type = (
             "=mhlo" in flags_help and not reads_hlo() and reads_hlo("--iree-input-type=mhlo")

@@ -80,7 +80,7 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
             f"The program calls what no module provides: {words}", "Give its --module."
         )
     prebuilt = setting.workload.is_prebuilt
-    mixed = prebuilt or lane.iree_runtime or lane.runtime
+    mixed = prebuilt or lane.iree_runtime or lane.runtime or lane.compiler
     if place == LOAD and _MISFIT.search(text):
         raise CannotTest(
             f"This runtime cannot load the module: {summary}",

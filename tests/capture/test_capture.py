@@ -15,6 +15,7 @@ from ireeharness import api
 from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.workload import ResultOf, SameAs
+from tests.compiler.test_own import CRASH, script
 
 HERE = Path(__file__).parent
 PYTHON = sys.executable
@@ -75,7 +76,7 @@ def test_the_sample_is_one_repeated_call_that_overruns(cli):
     assert cli("run", "out/workload.toml", "--sanitizer=asan").status == 1
 
 
-@pytest.mark.gate
+@pytest.mark.slow
 def test_the_sample_goes_from_capture_to_a_bundle(cli):
     for row in (99, 100):
         application = ["--", PYTHON, HERE / "app.py", "lookup.vmfb", row]
@@ -260,13 +261,14 @@ def test_what_it_compiles_is_kept_as_source_and_flags(way):
 
 
 @pytest.mark.gate
-def test_a_compilation_that_fails_is_a_workload_too():
-    source = HERE.parent / "cases" / "forall-compiler-crash.mlir"
-    captured = capture(f"""
+def test_a_compilation_that_fails_is_a_workload_too(monkeypatch, tmp_path):
+    script(tmp_path / "build/iree-compile", CRASH)
+    monkeypatch.setenv("IREE_TOOL_PATH", str(tmp_path / "build"))
+    (workload,) = capture("""
         import iree.compiler
-        iree.compiler.compile_file({str(source)!r}, target_backends=["llvm-cpu"])
-    """)
-    report = api.run(api.load(captured.workloads[0].file))
+        iree.compiler.compile_file("lookup.mlir", target_backends=["llvm-cpu"])
+    """).workloads
+    report = api.run(api.load(workload.file), workload.lane)
     assert [(f.kind, f.site) for f in report.lanes[0].findings] == [("crash", "compiler")]
 
 
@@ -287,6 +289,23 @@ def test_turbine_keeps_its_source_and_its_asynchronous_calls():
     (workload,) = captured.workloads
     assert "torch.aten.mul" in api.load(workload.file).program.read_text()
     assert replayed(workload) == ["4xf32=0 3 6 9"]
+
+
+def test_a_module_in_python_is_said_to_be_beyond_a_workload():
+    Path("calls.mlir").write_text(
+        "func.func private @mine.f()\nfunc.func @main() { call @mine.f() : () -> ()\nreturn }"
+    )
+    compiled = compile_program(compiler_of(api.Lane()), Path("calls.mlir"), FOR_CPU, api.Limits())
+    with pytest.raises(api.CannotTest, match="calls mine, which is the application's own code"):
+        capture(f"""
+            class Mine:
+                def __init__(self, interface): pass
+                def f(self): pass
+            interface = rt.PyModuleInterface("mine", Mine)
+            interface.export("f", "0v_v", Mine.f)
+            program = rt.VmModule.mmap(config.vm_instance, {str(compiled)!r})
+            rt.load_vm_modules(interface.create(), program, config=config)[-1].main()
+        """)
 
 
 def test_a_shell_script_keeps_its_sitecustomize_and_the_users_files_stay(monkeypatch, tmp_path):

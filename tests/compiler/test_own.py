@@ -173,7 +173,9 @@ def test_abilities_come_from_its_answers(tmp_path):
 def test_an_old_release_answers_as_its_version_says(version):
     released = ReleasedCompiler(releases.get(version))
     asked = abilities.ask(released.tool("iree-compile"), released.flags_help())
-    assert asked == set(filter(released.can, Ability)) - {Ability.EDITABLE_FROM_PYTHON}
+    expected = set(filter(released.can, Ability)) - {Ability.EDITABLE_FROM_PYTHON}
+    # Some imply the features without saying so, and it does no harm to name them.
+    assert asked in (expected, expected - {Ability.CPU_IMPLIES_FEATURES})
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ def _write(
         except MachineTrouble:
             raise
         except (CannotTest, UsageError) as error:
-            captured.notes.append(f"A context was left out. {error.cause.rstrip('.')}.")
+            which = "A" if captured.workloads or captured.notes else "The latest"
+            captured.notes.append(f"{which} context was left out. {error.cause.rstrip('.')}.")
             continue
         if file := output.write(draft, [f"Captured from an application that {captured.ending}."]):
             calls = len(draft.workload.calls)

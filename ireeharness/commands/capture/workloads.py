@@ -120,7 +120,7 @@ class Drafter:
             paths.append(
                 source.file if source and is_usable else self._folder / (module.file or "")
             )
-            name = Path(module.path or module.name).name
+            name = Path(module.path).name if module.path else f"The module `{module.name}`"
             if source is None:
                 notes.append(
                     f"{name} was loaded ready-made, so its kernels cannot be checked or compiled "

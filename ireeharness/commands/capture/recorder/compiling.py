@@ -41,8 +41,8 @@ class CompilerObserver:
 
     def _begin(self, source: Any, flags: Sequence[str], compiler: str) -> int | None:
         text = memoryview(source).cast("B")
-        is_bytecode = text[:4] == _BYTECODE
-        if not is_bytecode and text[-1:] == b"\0":
+        is_bytecode = bytes(text[:4]) == _BYTECODE
+        if not is_bytecode and bytes(text[-1:]) == b"\0":
             text = text[:-1]
         try:
             file = self._journal.store(text, ".mlirbc" if is_bytecode else ".mlir")
