@@ -3,9 +3,10 @@
 python benchmarks/onnx_operators.py FOLDER [--right N] [--seed N] [--only REGEX] [--stage STAGE]
 
 It first runs each test once, and sorts it by its expected outputs: IREE gets it right, gets it
-wrong, or refuses it. It then triages N of the right ones, all of the wrong ones and all that have
-a random op, given only the model and its inputs. Each answer is added to a file in FOLDER, so a
-second run goes on where the first stopped. To judge a test again, use --only with --again.
+wrong, or refuses it. One that misses the test's tolerance and meets the product's is `near`. It
+then triages N of the right ones, all of the wrong ones and all that have a random op, given only
+the model and its inputs. Each answer is added to a file in FOLDER, so a second run goes on where
+the first stopped. To judge a test again, use --only with --again.
 """
 
 import argparse
@@ -68,15 +69,16 @@ def is_random(test: Any) -> bool:
     return trains or bool(RANDOM_OPS.search(str(test.model.graph.node)))
 
 
-def matches(actual: Value, due: np.ndarray, test: Any) -> bool:
-    """Within the test's tolerance, or that of the element type where that is wider."""
+def matches(actual: Value, due: np.ndarray, test: Any, loosely: bool = False) -> bool:
+    """Within the test's tolerance or, `loosely`, the product's for that element type."""
     if actual.array.shape != due.shape:
         return False
     if not (tolerance := tolerance_of(actual.dtype)):
         return actual.array.astype(due.dtype).tobytes() == due.tobytes()
     wide = np.complex128 if due.dtype.kind == "c" else np.float64
     got, wanted = actual.array.astype(wide), due.astype(wide)
-    relative, absolute = max(test.rtol, tolerance), max(test.atol, tolerance)
+    least = tolerance if loosely else 0
+    relative, absolute = max(test.rtol, least), max(test.atol, least)
     return bool(np.allclose(got, wanted, relative, absolute, equal_nan=True))
 
 
@@ -92,8 +94,10 @@ def classify(test: Any, folder: Path) -> dict[str, Any]:
         return {"class": "wrong", "why": findings[0].message[:200]}
     if is_random(test):
         return {"class": "random"}
-    pairs = zip(ran.trial.results[0], arrays(test.data_sets[0][1]), strict=True)
-    return {"class": "right" if all(matches(*pair, test) for pair in pairs) else "wrong"}
+    pairs = list(zip(ran.trial.results[0], arrays(test.data_sets[0][1]), strict=True))
+    if all(matches(*pair, test) for pair in pairs):
+        return {"class": "right"}
+    return {"class": "near" if all(matches(*pair, test, True) for pair in pairs) else "wrong"}
 
 
 def triage(test: Any, folder: Path, budget: float) -> dict[str, Any]:
@@ -138,8 +142,9 @@ def score(total: int, classes: Answers, verdicts: Answers) -> bool:
             print(f"{kind:6} {name}: {verdict['layer']} {verdict['kind']}: {verdict['why']}")
         elif kind == "right" and not verdict["reference"]:
             print(f"{kind:6} {name}: no reference ran")
-    print(f"Right: {blamed['right']} of {judged['right']} have a finding, to be tracked by hand.")
+    print(f"Right: {blamed['right']} of {judged['right']} have a finding, each to be tracked down.")
     print(f"Wrong: {blamed['wrong']} of {judged['wrong']} found, target {TARGET_FOUND:.0%}.")
+    print(f"Near: {counts['near']} are within the product's tolerance, and so are no finding.")
     print(f"Random: {blamed['random']} of {judged['random']} blamed on IREE, target 0.")
     return blamed["wrong"] >= TARGET_FOUND * judged["wrong"] and not blamed["random"]
 
