@@ -80,7 +80,8 @@ class Value:
         if self is RANDOM:
             return "RANDOM"
         stored = self.array.flat[:1] if self.is_splat else self.array
-        return _restore, (stored, self.array.shape, self.dtype, self.scalar, self.storage)
+        fields = self.dtype, self.scalar, self.storage, None, 0, self.text
+        return _restore, (stored, self.array.shape, *fields)
 
     def spell(self, limit: int | None = None) -> str:
         """The text that `parse` reads back. With `limit`, at most that many elements are shown."""
