@@ -40,6 +40,7 @@ class TorchExport:
     """One for each argument of the exported function. Some may be yet to be made."""
     signature: tuple[Argument, ...]
     notes: tuple[str, ...]
+    compile_flags: tuple[str, ...]
     layout: bytes
     """How those go into the model's own arguments. It is pickled, as only a child can read it."""
     changed: tuple[int, ...]

@@ -50,6 +50,7 @@ def workload(
         exported.program,
         (*earlier, checked),
         parameters=exported.parameters,
+        compile_flags=made.compile_flags,
         signature=made.signature,
         notes=made.notes,
         reference=EagerReference(exported.program, exported.parameters, ask),

@@ -1,5 +1,6 @@
 """Exports models and runs them eagerly, in this process wherever a child would add nothing."""
 
+import pickle
 import pkgutil
 import sys
 from dataclasses import replace
@@ -30,7 +31,7 @@ def _without_children(monkeypatch):
 
     def call(target, /, **arguments):
         source.imported.cache_clear()
-        return pkgutil.resolve_name(target)(**arguments)
+        return pickle.loads(pickle.dumps(pkgutil.resolve_name(target)(**arguments)))
 
     for module in (python_file, torch_file, base):
         monkeypatch.setattr(module, "call_in_child", call)
@@ -82,14 +83,14 @@ def test_arguments_are_found_and_the_export_agrees_with_eager(asked, name, dims,
 @pytest.mark.parametrize(
     ("name", "inputs", "stored"),
     [
-        ("Encoder", ["1x2xi64=3 9", "1x2xi64=1"], {"embed.weight", "kept"}),
-        ("narrow", ["1x4xbf16=1 2 3 4"], {"weight", "bias"}),
+        ("Encoder", ["1x2xi64=3 9", "1x2xi64=1"], [{"embed.weight", "kept"}]),
+        ("narrow", ["1x4xbf16=1 2 3 4"], [{"weight", "bias"}]),
+        ("double", ["1x4xf64=1 2 3 4"], []),
     ],
 )
 def test_iree_and_pytorch_get_the_same_weights(name, inputs, stored):
     workload = exported(name, *inputs)
-    ((_, file),) = workload.parameters
-    assert set(tensors.header(file)) == stored
+    assert [set(tensors.header(file)) for _, file in workload.parameters] == stored
     assert same(run_lane(workload, Lane(), Limits()).trial.results[0], eager(workload))
 
 

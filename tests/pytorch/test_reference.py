@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ireeharness.errors import CannotTest, InputRefused
 from ireeharness.host import child, releases
+from ireeharness.reference.job import Job
 
 pytestmark = pytest.mark.torch
 
@@ -232,6 +233,18 @@ def test_a_norm_of_nearly_equal_numbers_is_uncertain_and_no_other(mlir):
     source = op("aten.layer_norm", ["2xf32"], ["2xf32"], *rest, ("%true", BOOL), before=shape)
     for inputs, excused in (("2xf32=10000.1 10001.1", True), ("2xf32=0.1 1.1", False)):
         assert bool(mlir(source, inputs).excuse("2xf32=-0.4478 0.4466")) == excused
+
+
+def test_a_conversion_may_round_either_way_and_no_further(mlir):
+    half = "%half = torch.constant.int 5"
+    source = op("prims.convert_element_type", ["f32"], ["f16"], ("%half", INT), before=half)
+    from ireeharness.reference.torch_child import bench, precision
+
+    program = mlir(source, "f32=2049")
+    with bench.opened(Job.of(program.workload)) as opened:
+        runs = opened.outcomes(precision.Noisy, (), 9)
+    assert {float(run[0][0]) for run in runs} == {2048, 2050}
+    assert program.excuse("f16=2060") is None
 
 
 def test_a_quotient_may_round_up_before_its_floor(mlir):

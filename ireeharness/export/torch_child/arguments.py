@@ -212,8 +212,7 @@ def _slot(value: Value) -> Slot:
 
 
 def _to_be_made(slot: Slot) -> Value:
-    """An f64 takes its type from the signature, where the compiler may have demoted it."""
-    return values.RANDOM if slot.dtype == torch.float64 else values.parse(f"{slot.type}=random")
+    return values.parse(f"{slot.type}=random")
 
 
 def _spell(layout: Layout) -> str:

@@ -25,6 +25,8 @@ from ireeharness.export.torch_request import SCOPE, Request, TorchExport
 from ireeharness.reference.torch_child import arrays
 from ireeharness.workload.spec import Argument
 
+_KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
+
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
     """The model, as a function from tensors to tensors."""
@@ -73,7 +75,14 @@ def export(request: Request, folder: Path) -> TorchExport:
     interface = Interface((), SCOPE if b".parameter.named<" in text else None)
     (folder / INTERFACE).write_bytes(msgspec.json.encode(interface))
     has_state = bool(program.graph_signature.buffers_to_mutate)
-    return TorchExport(inputs, signature, tuple(notes), pickle.dumps(layout), changed, has_state)
+    flags = (_KEEP_F64,) if _takes_or_returns_f64(program) else ()
+    if flags:
+        notes.append(
+            f"{request.label} has f64 weights, arguments or results. IREE cannot demote those in "
+            f"the torch dialect, so it is compiled with {_KEEP_F64}."
+        )
+    pickled = pickle.dumps(layout)
+    return TorchExport(inputs, signature, tuple(notes), flags, pickled, changed, has_state)
 
 
 def _trace(model: Model, layout: Layout) -> Any:
@@ -138,6 +147,12 @@ def _return_only_tensors(program: Any, request: Request) -> tuple[int, ...]:
             "Return tensors, alone or in tuples, lists, dicts or dataclasses.",
         )
     return tuple(inputs.index(spec.target) for spec in changes)
+
+
+def _takes_or_returns_f64(program: Any) -> bool:
+    graph = program.graph
+    ends = [*graph.find_nodes(op="placeholder"), *graph.output_node().all_input_nodes]
+    return any(getattr(node.meta.get("val"), "dtype", None) == torch.float64 for node in ends)
 
 
 def _warnings(model: Model, changed: list[str]) -> Iterator[str]:

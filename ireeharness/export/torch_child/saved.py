@@ -78,9 +78,8 @@ def _fits(value: Value, argument: Argument) -> bool:
     if value is values.RANDOM:
         return True
     sizes = zip(value.array.shape, argument.dims, strict=False)
-    kinds = dtypes.signless(value.dtype), dtypes.signless(argument.dtype)
     return (
         value.array.ndim == len(argument.dims)
         and all(isinstance(wanted, str) or wanted == size for size, wanted in sizes)
-        and (kinds[0] == kinds[1] or kinds == ("f32", "f64"))  # IREE demotes f64
+        and dtypes.signless(value.dtype) == dtypes.signless(argument.dtype)
     )

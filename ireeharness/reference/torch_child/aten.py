@@ -15,6 +15,9 @@ from ireeharness.workload.dtypes import NAMES
 FAILURES = (RuntimeError, IndexError, ValueError, TypeError, AssertionError, ArithmeticError)
 """What PyTorch raises for operands that it will not take."""
 
+CONVERSIONS = ("to", "to_copy", "convert_element_type", "type_as", "copy")
+"""The values of `Operation.name` that can change an element type."""
+
 # The dialect's own overloads, which take the same operands as these of PyTorch's.
 _RENAMED = {
     "aten.index.Tensor_hacked_twin": "aten.index.Tensor",
@@ -22,6 +25,7 @@ _RENAMED = {
     "aten._unsafe_index_put.hacked_twin": "aten.index_put",
     "valsem.aten.bernoulli.float": "aten.bernoulli.p",
 }
+_QUANTIZED = {12: torch.qint8, 13: torch.quint8, 14: torch.qint32}
 _FILES = ("from_file", "save")
 
 
@@ -134,6 +138,8 @@ def _kind(overload: Any, name: str) -> str:
 
 @functools.cache
 def _scalar_type(number: int) -> DType:
+    if number in _QUANTIZED:
+        return _QUANTIZED[number]
     for dtype in filter(None, map(arrays.element_type, NAMES)):
         if torch.ops.prim.dtype(torch.empty(0, dtype=dtype)) == number:
             return dtype

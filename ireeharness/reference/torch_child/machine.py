@@ -185,7 +185,13 @@ class Machine:
 
     def _note(self, op: Op, value: Any, kind: Type) -> None:
         computed = op.name.startswith("torch.") and op.name not in (*_CONSTANTS, *plumbing.CASTS)
-        if self._tracing and not self._loops and computed and kind.is_tensor:
+        if (
+            self._tracing
+            and not self._loops
+            and computed
+            and kind.is_tensor
+            and not value.is_quantized
+        ):
             self._traced.append(Intermediate(op.name, op.source, Value.of(_as_array(value))))
 
     def _op(self, op: Op, operands: list[Held], scope: dict[Variable, Held]) -> list[Held]:

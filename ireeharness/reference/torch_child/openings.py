@@ -11,7 +11,7 @@ import torch
 from ireeharness.reference.torch_child import arrays
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.arrays import Tensor
-from ireeharness.reference.torch_child.aten import Operation
+from ireeharness.reference.torch_child.aten import CONVERSIONS, Operation
 
 CHOICES = 8
 """The extremes, and enough random outcomes that an open element is all but sure to move."""
@@ -46,7 +46,7 @@ class Conversions(Opening):
 
     def run(self, operation: Operation) -> list[Any]:
         results = operation.run()
-        if operation.name not in ("to", "to_copy", "convert_element_type", "type_as", "copy"):
+        if operation.name not in CONVERSIONS:
             return results
         source, (result,) = operation.arguments.get("src", operation.first), results
         if (

@@ -10,16 +10,17 @@ import torch
 from ireeharness.reference.torch_child import arrays
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.arrays import DType, Tensor, is_inexact
-from ireeharness.reference.torch_child.aten import Operation
+from ireeharness.reference.torch_child.aten import CONVERSIONS, Operation
 
 # These depend on their operands' very bits, or on the limits of their type.
 _FIXED_TYPES = ("view.dtype", "view_copy.dtype", "nextafter", "nan_to_num", "rms_norm")
-_CONVERSIONS = ("to", "to_copy", "convert_element_type", "type_as", "copy")
-_CORRECTLY_ROUNDED = ("add", "sub", "rsub", "mul", "div", "sqrt", "reciprocal", *_CONVERSIONS)
+_CORRECTLY_ROUNDED = ("add", "sub", "rsub", "mul", "div", "sqrt", "reciprocal", *CONVERSIONS)
 _MATRIX_PRODUCTS = ("mm", "bmm", "matmul", "mv", "dot", "linear")
+_CONVOLUTIONS = ("convolution", "conv_", "conv1d", "conv2d", "conv3d")
 # Each result of these is a sum of its operands' elements, or of their products.
 _SUMS = (
-    *("sum", "mean", "nansum", "cumsum", "trace", "avg_pool", "adaptive_avg_pool", "conv"),
+    *("sum", "mean", "nansum", "cumsum", "trace", "avg_pool", "adaptive_avg_pool"),
+    *_CONVOLUTIONS,
     *("addmm", "addmv", "addbmm", "baddbmm", "einsum", "tensordot", "trilinear", "bilinear"),
     *("index_add", "scatter_add", "embedding_bag", "col2im"),
 )
@@ -222,7 +223,7 @@ def _terms(operation: Operation, result: Tensor) -> int:
     if not operands or not operands[0].dim() or not result.numel():
         return 1
     x, axis = operands[0], operation.arguments.get("dim")
-    if name.startswith("conv"):
+    if name.startswith(_CONVOLUTIONS):
         return int(operands[1][0].numel())
     if name in _MATRIX_PRODUCTS or name.endswith(("mm", "mv")):
         return int(operands[0 if name in _MATRIX_PRODUCTS else 1].shape[-1])

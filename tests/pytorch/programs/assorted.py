@@ -56,6 +56,7 @@ class Wide(nn.Module):
 
 
 narrow = nn.Linear(4, 2).bfloat16()
+double = nn.Linear(4, 2).double()
 recurrent = nn.GRU(3, 2)
 recurrent.example_inputs = (torch.ones(2, 1, 3),)
 training = nn.BatchNorm1d(2)
