@@ -5,7 +5,7 @@ from ireeharness.compiler.flags import of_user
 from ireeharness.engines import stock
 from ireeharness.engines.kinds import Engine
 from ireeharness.results import Lane
-from ireeharness.workload import Workload, vmfb
+from ireeharness.workload import NULL, Workload, vmfb
 from ireeharness.workload.spec import is_module
 
 
@@ -16,11 +16,11 @@ def beyond(engine: Engine, workload: Workload, lane: Lane) -> str | None:
     for flag in stock.run_flags(workload, lane):
         if not flag.lstrip("-").startswith(engine.flags):
             return flag
-    return (
-        "an inline execution model"
-        if not engine.needs_build and is_inline(workload, lane)
-        else None
-    )
+    if engine.needs_build:
+        return None
+    if any(NULL in call.inputs for call in workload.calls):
+        return "a (null) input"
+    return "an inline execution model" if is_inline(workload, lane) else None
 
 
 def is_inline(workload: Workload, lane: Lane) -> bool:

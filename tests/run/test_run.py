@@ -57,6 +57,15 @@ def test_an_exported_module_runs_under_stock_tools_and_from_a_pasted_line(cli, t
     assert cli("run", *flags[1:], "--driver=vmvx").status == 125
 
 
+def test_a_null_input(cli, tmp_path):
+    (tmp_path / "null.mlir").write_text(
+        "util.func @main(%b: !hal.buffer) -> i1 {\n  %none = util.null : !hal.buffer\n"
+        "  %is = util.cmp.eq %b, %none : !hal.buffer\n  util.return %is : i1\n}\n"
+    )
+    ran = cli("run", "null.mlir", "--input=(null)")
+    assert (ran.status, ran.lane["outputs"]) == (0, ["1"]), ran.text
+
+
 def test_export_needs_no_inputs(cli):
     ran = cli("export", HERE / "forms.mlir", "--target=macos-arm64", "-o", "out")
     inputs = [word for word in ran.report["run_command"] if word.startswith("--input=")]

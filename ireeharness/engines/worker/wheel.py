@@ -109,7 +109,7 @@ class WheelSession:
             elif isinstance(argument, float):
                 inputs.push_float(argument)
             else:
-                inputs.push_ref(rt.VmRef() if argument is None else argument)
+                inputs.push_ref(argument)
         if call.function.asynchronous:
             done = rt.HalFence.create_at(self._device.create_semaphore(0), 1)
             inputs.push_ref(rt.HalFence(0))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ireeharness.compiler import flags
 from ireeharness.errors import UsageError
 from ireeharness.frontends.inputs.declarations import Declarations, of_values
 from ireeharness.frontends.inputs.maker import Made, Maker, is_random
@@ -11,9 +12,14 @@ from ireeharness.workload import Call, Workload
 from ireeharness.workload.options import WorkloadOptions
 from ireeharness.workload.values import RANDOM
 
+# With it, the compiler replaces each function by one that makes its own inputs.
+_STAND_INS = "iree-flow-export-benchmark-funcs"
+
 
 def complete(workload: Workload, options: WorkloadOptions, lane: Lane) -> Workload:
     """Inputs that cannot be made, or are too few or too many, become its `input_error`."""
+    if _STAND_INS in map(flags.name_of, flags.of_user(workload, lane)):
+        return workload
     declarations = Declarations(workload)
     distinct = dict.fromkeys(Call(call.function, call.inputs) for call in workload.calls)
     try:
