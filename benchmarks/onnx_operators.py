@@ -33,6 +33,8 @@ from ireeharness.workload import Value, Workload, dtypes, values
 from ireeharness.workload.compare import tolerance_of
 
 TARGET_FOUND = 0.9
+PATIENCE = 1.0
+"""Seconds for the search for rare faults, which are not what this measures."""
 RANDOM_OPS = re.compile(r'op_type: "(?:Random\w+|Bernoulli|Multinomial)"')
 BLAMES_NOBODY = (None, "none", "input")
 
@@ -101,7 +103,7 @@ def classify(test: Any, folder: Path) -> dict[str, Any]:
 
 
 def triage(test: Any, folder: Path, budget: float) -> dict[str, Any]:
-    report = api.triage(workload_of(test, folder), budget=budget)
+    report = api.triage(workload_of(test, folder), budget=budget, patience=PATIENCE)
     if not (verdict := report.verdict):
         return {"layer": None, "kind": None, "reference": False, "why": report.lanes[0].reason}
     findings = [finding for lane in report.lanes for finding in lane.findings]
@@ -154,7 +156,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--right", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--budget", type=float, default=20, help="seconds for each triage")
+    parser.add_argument("--budget", type=float, default=120, help="seconds for each triage")
     parser.add_argument("--only", default="", help="a pattern for the tests' names")
     parser.add_argument("--again", action="store_true", help="also those that have an answer")
     parser.add_argument("--stage", choices=["sort", "wrong", "right", "score"])

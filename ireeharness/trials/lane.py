@@ -105,7 +105,13 @@ class LaneRun:
 
     def agrees_with(self, other: "LaneRun", but_for_rounding: bool = True) -> bool:
         """Whether the two have results, and those are the same within their tolerance."""
-        if not (self.setting and self.trial and self.trial.results and other.trial):
+        if not (
+            self.setting
+            and self.trial
+            and self.trial.results
+            and other.trial
+            and other.trial.results
+        ):
             return False
         found = judge.against_lane(self.setting, self.trial, other.trial, "it", ask=False)
         return not found.fault and (but_for_rounding or not found.excuses)

@@ -57,23 +57,27 @@ def reason(error: CannotTest | UsageError) -> str:
     return f"{cause}. {error.next_step}" if isinstance(error, MissingExtra) else cause
 
 
-def refuses(study: Investigation, symptom: Symptom) -> bool:
-    """Whether the program's framework refuses the inputs of the calls that lead to the symptom."""
+def ask_framework(study: Investigation, symptom: Symptom) -> None:
+    """For a symptom that came before the reference's turn. It may refuse the inputs. If not, an
+    experiment that gets past the symptom must also give the right results to pass.
+    """
     workload, last = study.workload, symptom.finding.call
     asked = any(row.experiment == X.REFERENCE for row in study.evidence)
-    if not asked and workload.reference and workload.reference.refuses_inputs:
-        calls = workload.calls if last is None else workload.calls[: last + 1]
-        try:
-            workload.reference.results(replace(workload, calls=calls), study.seconds_left * _SHARE)
-        except InputRefused as refusal:
-            _record(study, refusal)
-        except MachineTrouble:
-            raise
-        except (CannotTest, UsageError) as error:
-            study.remark(X.FRAMEWORK, "skip", reason(error))
-        else:
-            study.remark(X.FRAMEWORK, "pass", f"{workload.reference.name} takes them")
-    return study.refusal is not None
+    reference = workload.reference
+    if asked or symptom.finding.in_compiler or not (reference and reference.refuses_inputs):
+        return
+    calls = workload.calls if last is None else workload.calls[: last + 1]
+    try:
+        results = reference.results(replace(workload, calls=calls), study.seconds_left * _SHARE)
+    except InputRefused as refusal:
+        _record(study, refusal)
+    except MachineTrouble:
+        raise
+    except (CannotTest, UsageError) as error:
+        study.remark(X.FRAMEWORK, "skip", reason(error))
+    else:
+        study.workload = judge.expecting(workload, results, reference.name)
+        study.remark(X.FRAMEWORK, "pass", f"{reference.name} takes them")
 
 
 def _record(study: Investigation, refusal: InputRefused) -> None:

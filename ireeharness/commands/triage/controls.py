@@ -112,7 +112,7 @@ class Controls:
         if experiment is X.REFERENCE:
             return self._ask_reference()
         if experiment is X.FRAMEWORK:
-            return Observation("fail" if consensus.refuses(self._study, self.symptom) else "skip")
+            return Observation("fail" if self._study.refusal else "skip")
         if experiment is X.HOLDS:
             return self._pin()
         lanes = variations.lanes(

@@ -1,5 +1,7 @@
 """Looks for a symptom, from the cheapest way to the dearest, and stops at the first."""
 
+import math
+import time
 from collections.abc import Callable
 
 from ireeharness.commands.triage import consensus, variations
@@ -17,7 +19,9 @@ from ireeharness.workload import Workload
 # A first burst finds the common failures.
 _FIRST_TRIALS, _FIRST_SECONDS = 100, 3.0
 # Unless the whole budget is to be used, the search for rare ones ends at the first of these limits.
-_ENOUGH_TRIALS, _ENOUGH_SWEEPS, _ENOUGH_SECONDS = 3000, 2, 120.0
+_ENOUGH_TRIALS, _ENOUGH_SWEEPS = 3000, 2
+# It gets what the steps before it have left of the patience, but at least this share.
+_LEAST_OF_PATIENCE = 0.2
 # Races in the scheduler need the threads to meet, so a sanitized runtime gets several chances.
 _SANITIZED_RUNTIME_TRIALS = 50
 
@@ -34,8 +38,10 @@ _LONGER = 10
 
 
 class Discovery:
-    def __init__(self, study: Investigation, lane: Lane, use_budget: bool) -> None:
-        self._study, self._lane, self._use_budget = study, lane, use_budget
+    def __init__(self, study: Investigation, lane: Lane, patience: float) -> None:
+        """`patience` is the seconds after which to stop looking; if infinite, the budget says."""
+        self._study, self._lane, self._patience = study, lane, patience
+        self._began = time.monotonic()
         self.first_runs: dict[Lane, LaneRun] = {}
         """One trial of each lane that has been tried."""
         self.tie = False
@@ -57,10 +63,11 @@ class Discovery:
             return self._far_slower(first) if first.trial else None
         if first.result.status == "fail":
             return self._overrun(first) or Symptom(lane.label, lane, first)
+        burst = min(_FIRST_SECONDS, self._patience * _LEAST_OF_PATIENCE)
         steps: list[Callable[[], Symptom | None]] = [
             self._results,
             self._peak_memory,
-            lambda: self.chance.search(_FIRST_SECONDS, ("unaided", "chaos"), _FIRST_TRIALS),
+            lambda: self.chance.search(burst, ("unaided", "chaos"), _FIRST_TRIALS),
             self._sanitizers,
             self._memory_over_steps,
             self._rare_faults,
@@ -191,9 +198,11 @@ class Discovery:
     def _rare_faults(self) -> Symptom | None:
         """What is left of the budget afterwards is for placing a fault that comes at the end."""
         seconds = self._study.seconds_left * _STRESS_SHARE
-        if self._use_budget:
+        if math.isinf(self._patience):
             return self.chance.search(seconds)
-        return self.chance.search(min(seconds, _ENOUGH_SECONDS), (), _ENOUGH_TRIALS, _ENOUGH_SWEEPS)
+        left = self._began + self._patience - time.monotonic()
+        seconds = min(seconds, max(left, self._patience * _LEAST_OF_PATIENCE))
+        return self.chance.search(seconds, (), _ENOUGH_TRIALS, _ENOUGH_SWEEPS)
 
     def _sanitizers(self) -> Symptom | None:
         for experiment, (sanitizer, driver) in variations.SANITIZER_LANES.items():

@@ -1,5 +1,6 @@
 """`triage`: the experiments that IREE's maintainers ask for, and the verdict."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -25,6 +26,7 @@ from ireeharness.trials.summary import blank_result
 from ireeharness.workload import Workload
 
 DEFAULT_BUDGET = 600.0
+PATIENCE = 130.0
 
 _NAMING_SECONDS = 20.0
 
@@ -38,20 +40,22 @@ def triage(
     runtimes: Mapping[Sanitizer, str] | None = None,
     seed: int = 0,
     use_budget: bool = False,
+    patience: float = PATIENCE,
     arguments: Sequence[str] | None = None,
 ) -> Report:
     """Says which layer is at fault, in at most about `budget` seconds.
 
     `lane` is where the user saw the fault. The report has no verdict if that lane cannot run.
-    With `use_budget`, the search for a rare fault goes on for most of it. `arguments` name the
-    workload and the lane on the command line, for the command that repeats a hold.
+    The search for a rare fault ends about `patience` seconds after the start or, with `use_budget`,
+    goes on for most of the budget. `arguments` name the workload and the lane on the command line,
+    for the command that repeats a hold.
     """
     lane = resolve(workload, lane or Lane())
     study = Investigation(workload, limits or Limits(), seed, runtimes or {}, lane)
     if lane.on_cpu:
         lane = lane.on_driver(lane.hal_driver)
     report = Report(command="triage", workload=workload.name, lanes=study.lanes)
-    discovery = Discovery(study, lane, use_budget)
+    discovery = Discovery(study, lane, math.inf if use_budget else patience)
     try:
         with stopping.within(budget), trouble.recognized():
             if symptom := discovery.search():
@@ -95,6 +99,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         next_step = "Give the correct result with --expected-output."
         report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
         return
+    consensus.ask_framework(study, symptom)
     controls = Controls(study, symptom, discovery.first_runs, discovery.chance)
     facts, decision = _experiment(study, controls)
     verdict = report.verdict = _decided(decision)
