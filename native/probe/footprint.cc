@@ -1,7 +1,9 @@
 #include "probe/footprint.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <tuple>
 
@@ -31,10 +33,29 @@ Footprint::Footprint(uint32_t kernel, const DispatchState& state)
 
 void Footprint::Add(std::span<const Touch> touches) {
   const std::lock_guard guard(lock_);
-  touches_.insert(touches_.end(), touches.begin(), touches.end());
   for (const Touch& touch : touches) {
-    if (touch.writes) written_[touch.binding] = true;
+    touches_.push_back(touch);
+    if (!touch.writes) continue;
+    written_[touch.binding] = true;
+    uint64_t bits = 0;
+    if (touch.begin == bindings_[touch.binding].begin && touch.end() - touch.begin <= sizeof bits &&
+        touch.count == 1) {
+      std::memcpy(&bits, reinterpret_cast<const void*>(touch.begin), touch.size);
+      scalars_.emplace_back(touches_.size() - 1, bits);
+    }
   }
+}
+
+// Equal writes of a scalar become those of one imaginary workgroup, which races with any other.
+std::vector<Touch> Footprint::WithEqualScalarsMerged() const {
+  std::vector<Touch> touches = touches_;
+  std::map<std::tuple<uintptr_t, uint64_t, uint64_t>, size_t> firsts;
+  for (const auto& [index, bits] : scalars_) {
+    Touch& touch = touches[index];
+    const size_t first = firsts.try_emplace({touch.begin, touch.size, bits}, index).first->second;
+    if (first != index) touch.workgroup = touches[first].workgroup = ~uint64_t{first};
+  }
+  return touches;
 }
 
 // Every written run, in the order of addresses.
@@ -82,8 +103,18 @@ std::optional<Footprint::Overlap> Footprint::FindOverlap(const std::vector<Writt
 
 std::optional<Fault> Footprint::Race() const {
   if (grid_ == GridPoint{1, 1, 1}) return std::nullopt;
-  const std::optional<Overlap> overlap = FindOverlap(WrittenBy(touches_), touches_, true);
+  std::optional<Overlap> overlap = FindOverlap(WrittenBy(touches_), touches_, true);
   if (!overlap) return std::nullopt;
+  const std::vector<Touch> merged = WithEqualScalarsMerged();
+  const std::optional<Overlap> harmful = FindOverlap(WrittenBy(merged), merged, true);
+  if (!harmful) return std::nullopt;
+  // The first overlap may be a harmless one. The report needs the real workgroups of the other.
+  const Touch& write = touches_[harmful->write - merged.data()];
+  const Touch& other = touches_[harmful->other - merged.data()];
+  if (write.workgroup != other.workgroup) {
+    overlap =
+        Overlap{.write = &write, .other = &other, .begin = harmful->begin, .end = harmful->end};
+  }
   return Fault{.kind = FaultKind::kWorkgroupRace,
                .first = PartyOf(*overlap->write, overlap->begin),
                .second = PartyOf(*overlap->other, overlap->begin),

@@ -2,6 +2,9 @@
 // workgroups, so two of them race exactly when one writes a byte that the other touches. That does
 // not depend on how they happened to be scheduled.
 //
+// One case is let through: a scalar at the start of a binding, which no workgroup reads and into
+// which they all write the same bits. IREE does that with an average's divisor.
+//
 // Threading: Add may be called by many workers at once. The rest only reads, and is for after the
 // last Add. Not for signal handlers.
 
@@ -11,6 +14,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "probe/abi.h"
@@ -39,6 +43,7 @@ class Footprint {
  public:
   Footprint(uint32_t kernel, const DispatchState& state);
 
+  // Call it as soon as the workgroup has ended, since it reads the scalars that it wrote.
   void Add(std::span<const Touch> touches);
 
   // The first race between its own workgroups, if there is one.
@@ -64,6 +69,7 @@ class Footprint {
   static std::vector<Written> WrittenBy(const std::vector<Touch>& touches);
   static std::optional<Overlap> FindOverlap(const std::vector<Written>& written,
                                             const std::vector<Touch>& touches, bool own);
+  std::vector<Touch> WithEqualScalarsMerged() const;
   bool MayConflictWith(const Footprint& other) const;
   Party PartyOf(const Touch& touch, uintptr_t address) const;
 
@@ -72,7 +78,8 @@ class Footprint {
   std::vector<Binding> bindings_;
   SpinLock lock_;
   std::vector<Touch> touches_;
-  std::vector<bool> written_;  // by binding
+  std::vector<std::pair<size_t, uint64_t>> scalars_;  // an index of touches_, and the bits left
+  std::vector<bool> written_;                         // by binding
 };
 
 }  // namespace ireeharness::probe

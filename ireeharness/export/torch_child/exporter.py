@@ -71,6 +71,8 @@ def export(request: Request, folder: Path) -> TorchExport:
         dynamic = bool(program.range_constraints)
         output = aot.export(program, import_symbolic_shape_expressions=dynamic)
         text = output.mlir_module.get_asm(binary=True, enable_debug_info=True)
+    # Every release reads this spelling, where older ones fail to compile the other.
+    text = text.replace(b"= #flow.parameter.named<", b"= #stream.parameter.named<")
     (folder / PROGRAM).write_bytes(text)
     interface = Interface((), SCOPE if b".parameter.named<" in text else None)
     (folder / INTERFACE).write_bytes(msgspec.json.encode(interface))

@@ -30,6 +30,14 @@ int Joining(const Environment*, const DispatchState* dispatch, const WorkgroupSt
   return 0;
 }
 
+// Writes one byte into binding 1: constant 0 times the workgroup's number. Constant 1 has it read.
+int Scalar(const Environment*, const DispatchState* dispatch, const WorkgroupState* state) {
+  if (dispatch->constants[1] != 0) ireeharness_loadN(At(dispatch, 1, 0), 1);
+  ireeharness_storeN(At(dispatch, 1, 0), 1);
+  *static_cast<uint8_t*>(dispatch->bindings[1]) = state->x * dispatch->constants[0];
+  return 0;
+}
+
 // Two tensors of four rows, one right after the other.
 struct Slab {
   std::unique_ptr<char[]> bytes = std::make_unique<char[]>(256);
@@ -50,6 +58,17 @@ TEST(OneSharedByteIsARaceEvenOnOneThread) {
   const std::vector<Fault> faults = NewFaults();
   EXPECT(faults.size() == 1 && faults[0].kind == FaultKind::kWorkgroupRace);
   EXPECT(faults[0].first.binding == 1 && faults[0].first.offset == 31 && faults[0].size == 1);
+}
+
+TEST(AScalarIsNoRaceOnlyIfAllWriteTheSameAndNoneReads) {
+  const Library library({Scalar, Scalar, Scalar});
+  const Slab slabs[3];
+  const std::vector<std::vector<uint32_t>> constants = {{0, 0}, {1, 0}, {0, 1}};
+  for (size_t index = 0; index < constants.size(); ++index) {
+    char* bytes = slabs[index].bytes.get();
+    Launch(library.kernel(index), 4, {bytes, bytes + 128}, {128, 1}, constants[index]).RunAll();
+    EXPECT(NewFaults().size() == (index == 0 ? 0U : 1U));
+  }
 }
 
 TEST(ConflictsCountOnlyBetweenDispatchesWithoutABarrier) {
