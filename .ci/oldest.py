@@ -1,10 +1,18 @@
-"""Prints each requirement in pyproject.toml at its lower bound, for `pip install -r`."""
+"""Prints requirements from pyproject.toml at their lower bounds, for `pip install -r`.
 
+With the argument `torch` they are that extra's, which is large. Without, they are all the others.
+"""
+
+import sys
 import tomllib
 from pathlib import Path
 
 file = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
-extras = [line for lines in file["project"]["optional-dependencies"].values() for line in lines]
-for line in {*file["build-system"]["requires"], *file["project"]["dependencies"], *extras}:
+extras = file["project"]["optional-dependencies"]
+torch = extras.pop("torch")
+others = {*file["build-system"]["requires"], *file["project"]["dependencies"]}.union(
+    *extras.values()
+)
+for line in torch if sys.argv[1:] == ["torch"] else others:
     if not line.startswith(file["project"]["name"]):
         print(line.replace(">=", "=="))

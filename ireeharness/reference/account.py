@@ -16,6 +16,8 @@ NOISE_MARGIN = 4
 # A sum split over vector lanes or tiles errs less than one taken term by term, or about as much.
 ORDER_MARGIN = 2
 
+RANDOM = Excuse("It depends on a random op, so it has no one right value.")
+
 Experiment = tuple[Callable[[], Sequence[Array]], float]
 """Gives the reference's results as it rounds in other ways, and a margin on their errors."""
 
@@ -45,6 +47,28 @@ class Account:
             if self.open.any():
                 step()
         return None if self.open.any() else Excuse(" ".join(self._notes))
+
+    def demotion(self, dtype: str, demoted: Array) -> None:
+        """`demoted` is the result with that 64-bit type narrowed. Later steps start from it."""
+        moved, self.plain, narrow = ~self.close(demoted, self.plain), demoted, f"{dtype[0]}32"
+        self.excuse(
+            self.close(self.actual, demoted) & moved,
+            f"IREE demotes {dtype} to {narrow}, and {self.name} gives the same result for the "
+            f"demoted program. --iree-input-demote-{dtype}-to-{narrow}=false stops that.",
+        )
+
+    def opening(self, dialect: str, cause: str, outcomes: Sequence[Array], reorders: bool) -> None:
+        """Excuses the elements that change among the legal `outcomes` of what `dialect` leaves
+        open. If that only `reorders` them, the result must hold the same values.
+        """
+        moved = np.any([~self.close(outcome, outcomes[0]) for outcome in outcomes], axis=0)
+        if reorders and moved.any():
+            moved &= self._could_be_rearranged(outcomes, moved)
+        self.excuse(
+            moved,
+            f"{dialect} leaves open {cause}, and the elements that differ change on {self.name} "
+            "with its other legal outcomes.",
+        )
 
     def rounding(self, exact: Array, experiments: Iterable[Experiment], how: str = "f64") -> None:
         """Excuses what is as near to `exact`, computed in `how`, as the reference gets."""
@@ -77,7 +101,7 @@ class Account:
         seen = np.any([self.close(self.actual, outcome) for outcome in known], axis=0)
         return np.asarray(seen | (near & np.isfinite(exact)))
 
-    def could_be_rearranged(self, outcomes: Sequence[Array], moved: Array) -> Array:
+    def _could_be_rearranged(self, outcomes: Sequence[Array], moved: Array) -> Array:
         """Whether each element has a value that another order could give, as in `outcomes`."""
         pools = [np.sort(outcome[moved]) for outcome in outcomes]
         if all(self.close(pool, pools[0]).all() for pool in pools):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
 from ireeharness.workload import Array, Call, ResultOf, SameAs, Value, Workload
@@ -46,6 +48,14 @@ class Job:
             )
         calls = tuple(call.unchecked() for call in workload.calls)
         return cls(workload.programs, workload.parameters, calls, workload.stop_below)
+
+    def trimmed(self, results: dict[int, Arrays]) -> dict[int, Arrays]:
+        """An experiment's results, with the large ones emptied but for the one in focus."""
+        for call, arrays in results.items():
+            for index, array in enumerate(arrays):
+                if array.size > LARGE_RESULT and (call, index) != self.focus:
+                    arrays[index] = np.empty(0)
+        return results
 
     def key(self) -> str:
         inputs = fingerprint(self.calls, self.parameters)

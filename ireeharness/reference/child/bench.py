@@ -14,7 +14,7 @@ from ireeharness.host import cache
 from ireeharness.reference.child.editor import Rewrite
 from ireeharness.reference.child.machine import Machine
 from ireeharness.reference.child.unit import Program
-from ireeharness.reference.job import LARGE_RESULT, Arrays, Job
+from ireeharness.reference.job import Arrays, Job
 from ireeharness.workload import Results, Value
 from ireeharness.workload.spec import Intermediate
 
@@ -45,18 +45,11 @@ class Bench:
         def run() -> list[dict[int, Arrays]]:
             machine = Machine(self.job, self.programs, rewrites)
             count = choices if machine.is_changed(self.plain) else 0
-            return [self._trimmed(machine.run(choice)) for choice in range(count)]
+            return [self.job.trimmed(machine.run(choice)) for choice in range(count)]
 
         names = [rewrite.__name__ for rewrite in rewrites]
         key, label = cache.key(self._key, names, choices), f"XLA's results with {names[-1]}"
         return cache.remember("references", key, label, run)
-
-    def _trimmed(self, results: dict[int, Arrays]) -> dict[int, Arrays]:
-        for call, arrays in results.items():
-            for index, array in enumerate(arrays):
-                if array.size > LARGE_RESULT and (call, index) != self.job.focus:
-                    arrays[index] = np.empty(0)
-        return results
 
 
 @contextmanager

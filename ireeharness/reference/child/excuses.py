@@ -38,25 +38,12 @@ class _Account(Account):
         for name, rewrite in _DEMOTIONS.items():
             if name in narrowed and (demoted := self._outcomes(rewrite)):
                 self._base.append(rewrite)
-                moved = ~self.close(demoted[0], self.plain)
-                self.plain = demoted[0]
-                self.excuse(
-                    self.close(self.actual, self.plain) & moved,
-                    f"IREE demotes {name} to {name[0]}32, and XLA gives the same result for the "
-                    f"demoted program. --iree-input-demote-{name}-to-{name[0]}32=false stops that.",
-                )
+                self.demotion(name, demoted[0])
 
     def _openings(self) -> None:
         for opening in openings.OPENINGS:
             if self.open.any() and (outcomes := self._outcomes(opening.rewrite, openings.CHOICES)):
-                moved = np.any([~self.close(o, outcomes[0]) for o in outcomes], axis=0)
-                if opening.reorders and moved.any():
-                    moved &= self.could_be_rearranged(outcomes, moved)
-                self.excuse(
-                    moved,
-                    f"StableHLO leaves open {opening.cause}, and the elements that differ "
-                    "change on XLA with its other legal outcomes.",
-                )
+                self.opening("StableHLO", opening.cause, outcomes, opening.reorders)
 
     def _denormals(self) -> None:
         exact = self._outcomes(precision.widened)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
 from ireeharness.host import cache
-from ireeharness.reference.job import LARGE_RESULT, Arrays, Job, play
+from ireeharness.reference.job import Arrays, Job, play
 from ireeharness.reference.onnx_child import from_model
 from ireeharness.reference.onnx_child.arithmetic import Arithmetic
 from ireeharness.reference.onnx_child.graph import Graph, Node
@@ -51,11 +51,7 @@ class Bench:
                 raise
             except CannotTest:
                 return {}
-            for call, arrays in results.items():
-                for index, array in enumerate(arrays):
-                    if array.size > LARGE_RESULT and (call, index) != self.job.focus:
-                        arrays[index] = np.empty(0)
-            return results
+            return self.job.trimmed(results)
 
         key = cache.key(self._key, way.__name__, list(demoted), choice, upgraded)
         return cache.remember("references", key, f"onnxruntime's results: {way.__name__}", run)

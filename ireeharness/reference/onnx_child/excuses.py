@@ -5,7 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ireeharness.reference.account import NOISE_MARGIN, NOISY_RUNS, ORDER_MARGIN, Account, wide
+from ireeharness.reference.account import (
+    NOISE_MARGIN,
+    NOISY_RUNS,
+    ORDER_MARGIN,
+    RANDOM,
+    Account,
+    wide,
+)
 from ireeharness.reference.onnx_child import arithmetic, openings, sums
 from ireeharness.reference.onnx_child.bench import Bench
 from ireeharness.workload import Array, Value
@@ -21,7 +28,7 @@ def find(
     if result >= len(plain):
         return None
     if (call, result) in bench.plain.random:
-        return Excuse("It depends on a random op, so it has no one right value.")
+        return RANDOM
     with np.errstate(all="ignore"):
         if plain[result].shape == actual.array.shape:
             return _Account(bench, call, result, actual).find(demoted)
@@ -47,13 +54,7 @@ class _Account(Account):
         for name in sorted(narrowed):
             self._demoted.append(name)
             for demoted in self._outcomes(arithmetic.Arithmetic):
-                moved, self.plain = ~self.close(demoted, self.plain), demoted
-                self.excuse(
-                    self.close(self.actual, demoted) & moved,
-                    f"IREE demotes {name} to {name[0]}32, and onnxruntime gives the same result "
-                    f"for the demoted program. --iree-input-demote-{name}-to-{name[0]}32=false "
-                    "stops that.",
-                )
+                self.demotion(name, demoted)
 
     def _openings(self) -> None:
         for opening in openings.OPENINGS:

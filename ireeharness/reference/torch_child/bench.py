@@ -5,13 +5,12 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from iree.compiler import ir
 
 from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import cache
-from ireeharness.reference.job import LARGE_RESULT, Arrays, Job
+from ireeharness.reference.job import Arrays, Job
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.aten import FAILURES
 from ireeharness.reference.torch_child.machine import Machine, Outcome
@@ -48,18 +47,11 @@ class Bench:
                     continue
                 if kind is not Arithmetic and not arithmetic.changed:
                     break
-                found.append(self._trimmed(results))
+                found.append(self.job.trimmed(results))
             return found
 
         key = cache.key(self._key, "torch", kind.__name__, list(demoted), choices)
         return cache.remember("references", key, f"PyTorch's results: {kind.__name__}", run)
-
-    def _trimmed(self, results: dict[int, Arrays]) -> dict[int, Arrays]:
-        for call, arrays in results.items():
-            for index, array in enumerate(arrays):
-                if array.size > LARGE_RESULT and (call, index) != self.job.focus:
-                    arrays[index] = np.empty(0)
-        return results
 
 
 @contextmanager

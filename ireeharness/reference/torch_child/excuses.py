@@ -5,7 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from ireeharness.reference.account import NOISE_MARGIN, NOISY_RUNS, ORDER_MARGIN, Account, wide
+from ireeharness.reference.account import (
+    NOISE_MARGIN,
+    NOISY_RUNS,
+    ORDER_MARGIN,
+    RANDOM,
+    Account,
+    wide,
+)
 from ireeharness.reference.torch_child import bench, openings, precision
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.workload import Array, Value
@@ -16,7 +23,7 @@ def find(
     experiments: bench.Bench, call: int, result: int, actual: Value, demoted: Sequence[str]
 ) -> Excuse | None:
     if (call, result) in experiments.plain.random:
-        return Excuse("It depends on a random op, so it has no one right value.")
+        return RANDOM
     plain = experiments.plain.results.get(call, [])
     if result >= len(plain) or plain[result].shape != actual.array.shape:
         return None
@@ -38,25 +45,12 @@ class _Account(Account):
         for name in narrowed:
             self._demoted.append(name)
             for demoted in self._outcomes(Arithmetic):
-                moved, self.plain = ~self.close(demoted, self.plain), demoted
-                self.excuse(
-                    self.close(self.actual, demoted) & moved,
-                    f"IREE demotes {name} to {name[0]}32, and PyTorch gives the same result for "
-                    f"the demoted program. --iree-input-demote-{name}-to-{name[0]}32=false stops "
-                    "that.",
-                )
+                self.demotion(name, demoted)
 
     def _openings(self) -> None:
         for opening in openings.OPENINGS:
             if self.open.any() and (outcomes := self._outcomes(opening, openings.CHOICES)):
-                moved = np.any([~self.close(o, self.plain) for o in outcomes], axis=0)
-                if opening.reorders and moved.any():
-                    moved &= self.could_be_rearranged([self.plain, *outcomes], moved)
-                self.excuse(
-                    moved,
-                    f"PyTorch leaves open {opening.cause}, and the elements that differ "
-                    "change with its other legal outcomes.",
-                )
+                self.opening("PyTorch", opening.cause, [self.plain, *outcomes], opening.reorders)
 
     def _denormals(self) -> None:
         exact = self._outcomes(precision.Widened)
