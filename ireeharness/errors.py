@@ -17,6 +17,10 @@ class UsageError(HarnessError):
     """The options or input files are wrong (exit status 2)."""
 
 
+class WrongInputCount(UsageError):
+    """It is known from the source, so nothing needs to be compiled first."""
+
+
 class CannotTest(HarnessError):
     """The request is sound, but this machine or release cannot run it (exit status 125)."""
 

@@ -45,7 +45,7 @@ def command(
         products |= build_own(project, lane, tree=build_dir, cmake_arguments=cmake_flags)
     named = click.get_current_context().get_parameter_source("source")
     if project is None or output or named is click.core.ParameterSource.COMMANDLINE:
-        products |= build(request.workload(), lane, request.limits)
+        products |= build(request.workload(make_inputs=False), lane, request.limits)
     if output:
         output.parent.mkdir(parents=True, exist_ok=True)
         products["module"] = Path(shutil.copy(products["module"], output)).absolute()

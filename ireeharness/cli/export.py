@@ -29,7 +29,7 @@ def command(request: Request, output: Path | None, listing: Path | None) -> int:
     if output:
         require_writable(output, "--output")
     one_step = {"steps": request.options.steps or 1} if request.source in builtins.NAMES else {}
-    workload = request.workload(brief=True, **one_step)
+    workload = request.workload(make_inputs=True, brief=True, **one_step)
     name = re.sub(r"[^\w.-]", "-", Path(workload.name).stem)
     exported = export(workload, output or Path(f"{name}-export"), lane, request.limits)
     for file in exported.files:

@@ -38,11 +38,12 @@ class Request:
     def seed(self) -> int:
         return self.options.seed
 
-    def workload(self, **changes: Any) -> "Workload":
+    def workload(self, *, make_inputs: bool = True, **changes: Any) -> "Workload":
         """`changes` are fields of `WorkloadOptions`."""
         from ireeharness.frontends import load
 
-        workload = load.load(self.source, replace(self.options, **changes), self.base)
+        options = replace(self.options, **changes)
+        workload = load.load(self.source, options, self.base, make_inputs=make_inputs)
         flags = (*self.base.compile_flags, *self.base.run_flags)
         words = (*flags, *workload.compile_flags, *workload.run_flags, *(workload.arguments or ()))
         named = [Path(word.rpartition("=")[2]) for word in (*words, *self.base.launcher)]

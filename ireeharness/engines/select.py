@@ -20,7 +20,7 @@ from ireeharness.engines.program import ProgramRunner
 from ireeharness.engines.separate import SeparateRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.tool import ToolRunner
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, UsageError, WrongInputCount
 from ireeharness.host import releases
 from ireeharness.host.machine import usable_memory
 from ireeharness.host.stamps import Stamps
@@ -100,7 +100,7 @@ def prepare(
     workload: Workload, lane: Lane, limits: Limits, engine: Engine | None = None
 ) -> Setting:
     """Compiles the workload and checks its calls. Raises `Fault` for a finding made on the way."""
-    if workload.input_error:
+    if isinstance(workload.input_error, WrongInputCount):
         raise workload.input_error
     engine = engine or choose(workload, lane)
     lane = pinned(workload, lane, engine)
@@ -113,6 +113,8 @@ def prepare(
         runtimes.require(lane.runtime, lane.sanitizer)
     _refuse_if_too_large(workload.least_memory, workload.least_memory, limits)
     compiled = compile_workload(workload, lane, limits)
+    if workload.input_error:  # only now, since a fault of the compiler needs no inputs
+        raise workload.input_error
     calls = bind(workload, compiled.contents)
     _refuse_if_too_large(*_known_needs(compiled, calls), limits)
     if compiled.checker and not lane.on_cpu:

@@ -73,11 +73,16 @@ FRONT_ENDS = (
 
 
 def load(
-    source: str | Path = DEFAULT, options: WorkloadOptions | None = None, lane: Lane | None = None
+    source: str | Path = DEFAULT,
+    options: WorkloadOptions | None = None,
+    lane: Lane | None = None,
+    *,
+    make_inputs: bool = True,
 ) -> Workload:
     """`source` is a built-in name, a program, model or workload file, or `file.py:name`.
 
     Inputs that are not given are made, in the types that `lane`'s compiler gives the signature.
+    A workload that is only to be built needs none.
     """
     source, options = str(source), options or WorkloadOptions()
     if options.steps is not None:
@@ -106,7 +111,9 @@ def load(
         thresholds=thresholds,
         notes=tuple(notes),
     )
-    return complete(workload, options, lane or Lane()) if front_end.makes_inputs else workload
+    if make_inputs and front_end.makes_inputs:
+        return complete(workload, options, lane or Lane())
+    return workload
 
 
 def _parameters(workload: Workload, given: Sequence[str]) -> tuple[tuple[str, Path], ...]:

@@ -7,6 +7,7 @@ from ireeharness.export.recipe import STATE_FILE, Exported
 from ireeharness.export.torch_request import Request, TorchExport
 from ireeharness.host import cache, extras
 from ireeharness.host.python import call_in_child
+from ireeharness.host.stamps import Stamps
 from ireeharness.progress import activity
 from ireeharness.reference.torch import EagerReference
 from ireeharness.workload import Call, Workload, files
@@ -40,7 +41,10 @@ def workload(
     # With state, each call has other results, and the user's are those of the last.
     earlier = [call if made.has_state else checked] * ((options.steps or 1) - 1)
 
+    stamps = Stamps.of([asked.path])
+
     def ask(function: str, **arguments: object) -> Any:
+        stamps.require_unchanged()
         model = {"request": asked, "export": made, "weights": exported.folder / STATE_FILE}
         with activity(f"Running {asked.label} in PyTorch"):
             return call_in_child(f"{_CHILD}.eager:{function}", **model, **arguments)

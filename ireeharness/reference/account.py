@@ -7,7 +7,7 @@ import numpy as np
 
 from ireeharness.reference import tensors
 from ireeharness.workload import Array, Value
-from ireeharness.workload.compare import tolerance_of
+from ireeharness.workload.compare import scaled, tolerance_of
 from ireeharness.workload.spec import Excuse
 
 NOISY_RUNS = 8
@@ -15,6 +15,9 @@ NOISY_RUNS = 8
 NOISE_MARGIN = 4
 # A sum split over vector lanes or tiles errs less than one taken term by term, or about as much.
 ORDER_MARGIN = 2
+# A sum that falls short by this share in every order has stalled: its terms no longer count. Any
+# order gives something between that and the exact sum, and nothing as far off the other way.
+_STALLED = 0.05
 
 RANDOM = Excuse("It depends on a random op, so it has no one right value.")
 
@@ -36,6 +39,7 @@ class Account:
             tensors.as_type(actual.array, plain.dtype) if same_width else actual.array
         )
         self.plain = wide(plain)
+        self._floor = scaled(self.tolerance, actual.dtype, plain).absolute
         self.open = ~self.close(self.actual, self.plain)
         self._notes: list[str] = []
 
@@ -76,8 +80,11 @@ class Account:
         within = self._within(exact, outcomes, bound)
         for run, margin in experiments:
             if (self.open & ~within).any() and (more := list(run())):
-                outcomes, bound = outcomes + more, np.maximum(bound, margin * _spread(more, exact))
-                within = self._within(exact, outcomes, bound)
+                spread, stalled = margin * _spread(more, exact), _stalled(more, exact)
+                spread = np.where(stalled, np.minimum(spread, _STALLED * np.abs(exact)), spread)
+                outcomes, bound = outcomes + more, np.maximum(bound, spread)
+                between = _between(self.actual, [exact, *(o * (1 - _STALLED) for o in more)])
+                within = within | self._within(exact, outcomes, bound) | (stalled & between)
         note = (
             f"Rounding decides it: {self.name} gives such results when it rounds or sums "
             "another way."
@@ -85,7 +92,7 @@ class Account:
         errors = np.where(self.open, np.abs(self.actual - exact), 0) if self.tolerance else 0
         if np.all(np.isfinite(errors)) and self.tolerance:
             worst = np.unravel_index(np.argmax(errors), exact.shape)
-            allowed = bound[worst] + self.tolerance * (1 + abs(exact[worst]))
+            allowed = bound[worst] + self._floor + self.tolerance * abs(exact[worst])
             note = (
                 f"Rounding and summation order account for it: the result is {np.max(errors):.2g} "
                 f"from the exact one ({self.name} in {how}), where they can make {allowed:.2g}."
@@ -95,9 +102,12 @@ class Account:
     def _within(self, exact: Array, outcomes: Sequence[Array], bound: Array) -> Array:
         known = [exact, *outcomes]
         if not self.tolerance:  # an integer that depends on a float, such as an argmax
-            inside = (self.actual >= np.min(known, axis=0)) & (self.actual <= np.max(known, axis=0))
-            return np.asarray(inside)
-        near = np.abs(self.actual - exact) <= bound + self.tolerance * (1 + np.abs(exact))
+            ends = np.min(known, axis=0), np.max(known, axis=0)
+            # Two outcomes are a tie, and what lies between two indices is no answer.
+            is_tie = np.all([(one == ends[0]) | (one == ends[1]) for one in known], axis=0)
+            at_an_end = (self.actual == ends[0]) | (self.actual == ends[1])
+            return np.asarray(at_an_end | (_between(self.actual, known) & ~is_tie))
+        near = np.abs(self.actual - exact) <= bound + self._floor + self.tolerance * np.abs(exact)
         seen = np.any([self.close(self.actual, outcome) for outcome in known], axis=0)
         return np.asarray(seen | (near & np.isfinite(exact)))
 
@@ -117,7 +127,7 @@ class Account:
     def close(self, a: Array, b: Array) -> Array:
         if not self.tolerance:
             return np.asarray(a == b)
-        return np.asarray(np.isclose(a, b, self.tolerance, self.tolerance, equal_nan=True))
+        return np.asarray(np.isclose(a, b, self.tolerance, self._floor, equal_nan=True))
 
 
 def wide(array: Any) -> Array:
@@ -130,3 +140,14 @@ def _spread(outcomes: Sequence[Array], exact: Array) -> Array:
     errors = np.nan_to_num([np.abs(o - exact) for o in outcomes], posinf=0).max(axis=0)
     # A few samples may all be small by chance, so an element borrows from its typical neighbour.
     return np.asarray(np.clip(np.median(errors), errors, 8 * errors))
+
+
+def _stalled(outcomes: Sequence[Array], exact: Array) -> Array:
+    if exact.dtype.kind != "f":
+        return np.zeros(exact.shape, bool)
+    shares = np.array([outcome / exact for outcome in outcomes])
+    return np.asarray(np.all((shares > 0) & (shares < 1 - _STALLED), axis=0))
+
+
+def _between(actual: Array, known: Sequence[Array]) -> Array:
+    return np.asarray((actual >= np.min(known, axis=0)) & (actual <= np.max(known, axis=0)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from ireeharness.host.stamps import Stamps
 from ireeharness.reference.base import ChildReference
 from ireeharness.reference.job import Job, Parameters
 from ireeharness.workload import Results, Workload
@@ -29,7 +30,7 @@ class OnnxReference(ChildReference):
         a fault of the importer shows. Otherwise it runs the workload's MLIR.
         """
         super().__init__()
-        self._original = original
+        self._original, self._stamps = original, Stamps.of(original.files if original else ())
 
     def results(self, workload: Workload, seconds: float = math.inf) -> Results:
         """Afterwards `name` says which ops onnxruntime has left to onnx.reference."""
@@ -42,5 +43,6 @@ class OnnxReference(ChildReference):
         job, original = Job.of(workload), self._original
         imported = original and ((original.program,), tuple(original.parameters))
         if original and (job.programs, tuple(job.parameters)) == imported:
+            self._stamps.require_unchanged()
             return replace(job, model=original.files)
         return job

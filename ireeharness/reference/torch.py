@@ -58,6 +58,11 @@ class EagerReference(TorchReference):
         with stopping.within(min(seconds, MOST_SECONDS)):
             try:
                 found = super().excuse(workload, call, result, actual, demoted, seconds)
+                if found and self._is_export(workload):
+                    # The exported ops speak for the model only if they account for its result too.
+                    own = self.results(workload)[call][result]
+                    if own is not NULL and not super().excuse(workload, call, result, own, ()):
+                        return None
                 return Excuse(_AS_EXPORTED, agrees=True) if found and found.agrees else found
             except CannotTest as error:
                 if not (_is_about_an_op(error) and self._is_export(workload)):

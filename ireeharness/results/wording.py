@@ -102,7 +102,7 @@ def headline(report: Report) -> str:
     if report.is_only_a_check:
         return "The bundle is whole, and nothing was run"
     if report.verdict and not (report.interrupted and report.verdict.layer == "none"):
-        unchecked = ", but the results were not checked"
+        unchecked = ", but not every result was checked"
         return _VERDICTS[report.verdict.layer] + (
             unchecked if report.verdict.results_checked is False else ""
         )

@@ -14,8 +14,9 @@ TIMES_THE_FIRST = 20
 # How many times longer than plain native code the calls usually take. An estimate that is too low
 # costs one budget, and one that is too high costs a lane, so these are at the low end.
 _USUAL = {"vmvx": 300, "asan": 5, "tsan": 5}
-# No lane is this much slower than its usual slowdown for a good reason.
-_HANG_MARGIN, _LEAST_HANG_SECONDS = 200, 20.0
+# No lane is this much slower than its own slowdown allows, or than its module on another driver,
+# for a good reason.
+_HANG_MARGIN, _TWIN_MARGIN, _LEAST_HANG_SECONDS = 200, 50, 20.0
 _RAISE = "Raise --budget to run it."
 
 
@@ -39,25 +40,46 @@ class Budget:
 
     def refusal(self, lane: Lane) -> str | None:
         """Why the lane is not worth starting."""
-        if self.seconds is None:
+        if self.seconds is None or self._twin_seconds(lane) is not None:
             return None
         budget = duration(self.seconds)
         for other in self._stopped:
-            if other.target_backend == lane.target_backend and _cost(other) <= _cost(lane):
+            # What only local-task cannot finish may be a hang, which says nothing of local-sync.
+            alike = other.hal_driver in (lane.hal_driver, "local-sync")
+            if (
+                alike
+                and other.target_backend == lane.target_backend
+                and _cost(other) <= _cost(lane)
+            ):
                 return f"It would take over {budget}, its budget, as {other.label} did. {_RAISE}"
         if (estimate := self._estimate(lane)) > self.seconds:
             return f"It would take about {duration(estimate)}, and its budget is {budget}. {_RAISE}"
         return None
 
-    def limits(self, lane: Lane, limits: Limits) -> Limits:
-        """Where the work is known to be short, a lane that spends its budget on it hangs."""
-        short = min((seconds / _cost(other) for other, seconds in self._took.items()), default=None)
-        if limits.timeout or short is None or self.seconds is None:
-            return limits
-        timeout = self.seconds / 2
-        if timeout < max(_LEAST_HANG_SECONDS, short * slowdown(lane) * _HANG_MARGIN):
-            return limits
-        return limits.replace(timeout=timeout, times_compiler=False)
+    def bounds(self, lane: Lane, limits: Limits) -> tuple[Limits, float | None]:
+        """Its limits, and the seconds after which it is stopped as a skip.
+
+        A hang must not pass for slow work. So a lane is not stopped if its work is known to fit the
+        budget: it gets a timeout that is far beyond that work, or is left to the watchdog.
+        """
+        if self.seconds is None or not self._took:
+            return limits, self.seconds
+        twin = self._twin_seconds(lane)
+        native = min(seconds / _cost(other) for other, seconds in self._took.items())
+        longest = (
+            twin * _TWIN_MARGIN if twin is not None else native * slowdown(lane) * _HANG_MARGIN
+        )
+        if max(longest, _LEAST_HANG_SECONDS) <= self.seconds:
+            return limits.replace(
+                timeout=limits.timeout or self.seconds, times_compiler=bool(limits.timeout)
+            ), None
+        return limits, self.seconds if twin is None else None
+
+    def _twin_seconds(self, lane: Lane) -> float | None:
+        """What the same module took on another driver."""
+        module = lane.target_backend, lane.sanitizer
+        twins = (s for o, s in self._took.items() if (o.target_backend, o.sanitizer) == module)
+        return next(twins, None)
 
     def _estimate(self, lane: Lane) -> float:
         """From the lanes of its own backend, if any has ended."""

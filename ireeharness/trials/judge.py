@@ -25,7 +25,7 @@ from ireeharness.host import stopping
 from ireeharness.results import Against, Details, Finding, Lane
 from ireeharness.results.signature import signature
 from ireeharness.workload import NULL, Call, Results, Value, Workload, dtypes
-from ireeharness.workload.compare import Mismatch, compare, tolerance_of
+from ireeharness.workload.compare import Mismatch, compare, scaled, tolerance_of
 from ireeharness.workload.spec import Excuse, Reference, ResultOf
 from ireeharness.workload.thresholds import Thresholds, flag_to_allow
 
@@ -208,6 +208,8 @@ def _mismatches(
         allowed = max(tolerance(workload, value.dtype, computed) for value in (actual, due))
         if workload.thresholds and not computed:
             mismatch = stock.compare(actual, due)
+        elif computed and workload.tolerance is None:
+            mismatch = compare(actual, due, tolerance=scaled(allowed, due.dtype, due.array))
         else:
             mismatch = compare(actual, due, tolerance=allowed)
         if mismatch and computed and stock.loosens(actual.dtype):

@@ -34,8 +34,8 @@ def run_together(
     resolved = [resolve(workload, lane) for lane in lanes]
 
     def planned(index: int) -> Callable[[], LaneRun]:
-        lane, allowance = lanes[index], budget.seconds
-        refusal, own = budget.refusal(resolved[index]), budget.limits(resolved[index], limits)
+        lane, refusal = lanes[index], budget.refusal(resolved[index])
+        own, allowance = budget.bounds(resolved[index], limits)
 
         def run() -> LaneRun:
             if refusal:

@@ -36,6 +36,17 @@ def tolerance_of(dtype: str) -> float:
     return TOLERANCES.get(dtype, _TOLERANCE_8_BIT) if dtypes.is_float(dtype) else 0.0
 
 
+def scaled(tolerance: float, dtype: str, expected: Array) -> Bound:
+    """For a result that was computed elsewhere. A narrow float's tolerance is so large that zeros
+    would pass for a tensor of small values, such as probabilities, so it shrinks with those.
+    """
+    if tolerance_of(dtype) <= TOLERANCES["f32"]:
+        return Bound(tolerance, tolerance)
+    sizes = np.abs(expected.astype(np.float32))
+    largest = float(sizes[np.isfinite(sizes)].max(initial=0)) or 1.0
+    return Bound(min(tolerance, max(tolerance * largest, TOLERANCES["f32"])), tolerance)
+
+
 def compare(
     actual: Value, expected: Value, exact: bool = False, tolerance: float | Bound | None = None
 ) -> Mismatch | None:

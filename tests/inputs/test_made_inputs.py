@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from ireeharness import api
 from ireeharness.frontends.inputs import declarations, elements, types, uses
 from ireeharness.frontends.inputs.needs import Need
+from ireeharness.host import releases
 from ireeharness.workload import dtypes
 from ireeharness.workload.spec import Argument
 from tests.races.known import ONE_WORKER
 
 HERE = Path(__file__).parent
+COMPILER = releases.get().tool("iree-compile")
 ONNX = (
     "attributes {torch.onnx_meta.ir_version = 9 : si64, torch.onnx_meta.opset_version = 19 : si64}"
 )
@@ -102,8 +104,15 @@ def test_a_shape_is_the_declared_one(load, op, inputs, result, attributes, due):
     assert arrays(load(onnx(op, inputs, result, attributes)))[1].tolist() == due
 
 
-def test_a_shape_that_cannot_be_found_is_asked_for(load):
+def test_a_shape_that_cannot_be_found_is_asked_for_once_the_compiler_has_had_its_turn(
+    load, tmp_path
+):
     workload = load(onnx("Slice", ["9xf32", "1xsi64", "1xsi64"], "8xf32"))
+    (compiler := tmp_path / "iree-compile").write_text(
+        f'#!/bin/sh\ncase "$*" in *module.vmfb) kill -SEGV $$;; esac\nexec "{COMPILER}" "$@"\n'
+    )
+    compiler.chmod(0o755)
+    assert api.run(workload, api.Lane(compiler=str(compiler))).status == "fail"
     with pytest.raises(api.UsageError, match=r"No valid inputs.*input1: 1xi64.*--input"):
         api.run(workload)
 
@@ -127,7 +136,9 @@ def test_dynamic_sizes_fit_the_static_ones_and_can_be_set(load):
     workload = load(MATMUL, dims={"input0.0": 5, "input2.0": 5})
     assert [array.shape for array in arrays(workload)] == [(5, 7), (7, 3), (5, 3)]
     assert "--dim input0.1=7" in workload.notes[0]
-    assert "Did you mean input0.1" in str(load(MATMUL, dims={"inpt0.1": 5}).input_error)
+    with pytest.raises(api.UsageError, match=r"Did you mean input0\.1"):
+        load(MATMUL, dims={"inpt0.1": 5})
+    assert "over 1 TiB" in str(load(MATMUL, dims={"input0.0": 10**12}).input_error)
 
 
 def test_a_wrong_count_is_refused_before_the_compiler_runs(load):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from iree.compiler import ir
 
-from ireeharness.errors import CannotTest, InputRefused
+from ireeharness.errors import CannotTest, InputRefused, MachineTrouble
 from ireeharness.frontends import onnx_file
 from ireeharness.host import cache, releases
 from ireeharness.reference.choice import reference_for
@@ -184,6 +184,11 @@ def test_a_refusal_in_plain_mlir_names_the_line(mlir):
         (
             "i = Constant<value = int64[1] {5}>() c = Constant<value = float[1] {1}>() "
             "p = Gather(c, i) y = Add(x, p)",
+            "the program itself",
+        ),
+        (  # no value of x would do
+            "p = Constant<value = int64[2] {3, 0}>() "
+            'w = Pad<mode = "reflect">(x, p) y = ReduceMax(w)',
             "the program itself",
         ),
     ],
@@ -374,3 +379,30 @@ def test_a_constant_is_read_with_every_bit(constant):
                 array.shape,
                 array.tobytes(),
             )
+
+
+def test_a_sum_that_stalls_excuses_what_is_between_and_nothing_beyond(workload, excuse):
+    text = "g (float16[1, 1, 112, 112] x) => (float16[1, 1, 1, 1] y) { y = GlobalAveragePool(x) }"
+    pooled = workload(text, np.random.default_rng(0).uniform(0, 2, (1, 1, 112, 112)).astype("f2"))
+    wrong = [excuse(pooled, f"1x1x1x1xf16={mean}") == "wrong" for mean in (0, 0.6, 1.02, 2)]
+    assert wrong == [True, False, False, True]
+
+
+def test_what_lies_between_two_tied_indices_is_wrong(workload, excuse):
+    tied = workload("g (float[5] x) => (int64[1] y) { y = ArgMax(x) }", "5xf32=5,0,-9,0,5")
+    assert excuse(tied, "1xi64=2") == "wrong"
+
+
+def test_zeros_do_not_pass_for_small_probabilities(workload, excuse):
+    text = "g (bfloat16[1000] x) => (bfloat16[1000] y) { y = Softmax(x) }"
+    even = workload(text, "1000xbf16=1")
+    assert excuse(even, "1000xbf16=0") == "wrong"
+    assert excuse(even, "1000xbf16=0.00101") != "wrong"
+
+
+def test_a_model_that_is_edited_during_the_run_is_no_reference(model, as_value):
+    text = "g (float[1] x) => (float[1] y) {{ y = {}(x) }}"
+    loaded = onnx_file.load(str(model(text.format("Relu"))), WorkloadOptions(inputs=["1xf32=1"]))
+    model(text.format("Neg"))
+    with pytest.raises(MachineTrouble, match="changed during the run"):
+        results(loaded)

@@ -44,6 +44,13 @@ def test_a_token_that_pytorch_refuses_is_the_inputs_fault(cli):
 
 
 @pytest.mark.torch
+def test_an_export_that_changes_the_result_is_neither_a_pass_nor_put_on_iree(cli):
+    verdict = cli("triage", f"{PROGRAMS / 'two_faced.py'}:model", "--budget=60").report["verdict"]
+    assert (verdict["layer"], verdict["kind"]) == ("undetermined", "wrong-result")
+    assert "torch.export" in verdict["summary"]
+
+
+@pytest.mark.torch
 @pytest.mark.network
 def test_swapped_halves_are_found_with_no_expected_output(cli):
     ran = cli("triage", SWAPPED, "--iree=3.3.0", *ITS_INPUTS)

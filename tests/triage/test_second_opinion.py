@@ -25,7 +25,7 @@ def triage(monkeypatch):
 def test_none_says_that_the_results_were_not_checked(triage):
     report = triage(None, 10)
     assert (report.verdict.layer, report.verdict.results_checked) == ("none", False)
-    assert "results were not checked" in headline(report)
+    assert "not every result was checked" in headline(report)
     assert any("needs the `torch` extra" in gap for gap in report.verdict.not_checked)
 
 

@@ -1,5 +1,7 @@
 from types import SimpleNamespace
 
+import pytest
+
 from ireeharness.results import Lane, Limits
 from ireeharness.trials.budget import Budget
 from ireeharness.trials.summary import blank_result
@@ -32,7 +34,15 @@ def test_a_lane_that_was_stopped_spares_its_slower_siblings():
     assert budget.refusal(NATIVE.replace(sanitizer="asan")) is None
 
 
-def test_the_budget_does_not_hide_a_hang_in_short_work():
-    assert 0 < after(0.001).limits(VMVX, Limits()).timeout < 60
-    assert after(0.1).limits(VMVX, Limits()).timeout is None
-    assert after(0.001).limits(VMVX, Limits(timeout=500)).timeout == 500
+@pytest.mark.parametrize("seconds", [0.001, 0.8, 50])
+def test_the_budget_never_makes_a_skip_of_what_another_driver_has_finished(seconds):
+    budget, threads = after(seconds, budget=Budget(60)), Lane(driver="local-task")
+    limits, allowance = budget.bounds(threads, Limits())
+    assert (budget.refusal(threads), allowance) == (None, None)
+    assert limits.timeout == (60 if seconds < 1 else None)  # or else the watchdog decides
+
+
+def test_short_work_that_spends_the_budget_hangs_and_long_work_is_stopped():
+    assert after(0.001).bounds(VMVX, Limits()) == (Limits(timeout=60, times_compiler=False), None)
+    assert after(0.001).bounds(VMVX, Limits(timeout=500)) == (Limits(timeout=500), None)
+    assert after(0.1).bounds(VMVX, Limits()) == (Limits(), 60)

@@ -76,6 +76,8 @@ def next_step(study: Investigation, facts: Facts, layer: Layer) -> str | None:
     if layer != "undetermined":
         return "`ireeharness shrink` cuts it down, and `ireeharness bundle` makes the bug report."
     seen = facts.observations
+    if X.EXPORT in seen and facts.passes(X.EXPORT):
+        return "Compare the model with `torch.export.export(model, inputs).module()`."
     if study.workload.is_executable:
         return "Triage its module and inputs, or build it with `ireeharness build --sanitizer`."
     if study.workload.is_prebuilt:

@@ -1,5 +1,6 @@
 """Runs experiments on a symptom, each often enough that a lucky pass clears nothing."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from ireeharness.commands.triage import checks, consensus, variations
@@ -11,6 +12,7 @@ from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rate import Rate
 from ireeharness.engines.setting import slowdown
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.reference.torch import EagerReference, TorchReference
 from ireeharness.results import Lane, Status
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
 from ireeharness.results.report import Count
@@ -113,6 +115,8 @@ class Controls:
             return self._ask_reference()
         if experiment is X.FRAMEWORK:
             return Observation("fail" if self._study.refusal else "skip")
+        if experiment is X.EXPORT:
+            return self._ask_exported_ops()
         if experiment is X.HOLDS:
             return self._pin()
         lanes = variations.lanes(
@@ -262,6 +266,27 @@ class Controls:
             same,
             "kernels" in result.checked,
         )
+
+    def _ask_exported_ops(self) -> Observation:
+        finding, run = self.symptom.finding, self.symptom.run
+        is_eager = isinstance(self._workload.reference, EagerReference)
+        by_reference = finding.details.get("against") == "reference"
+        if not (is_eager and by_reference and run.trial and run.setting) or finding.call is None:
+            raise variations.NotApplicable
+        exported = replace(run.setting.workload, reference=TorchReference())
+        call, result = finding.call, finding.details.get("output", 0)
+        actual, seconds = (
+            run.trial.results[call][result],
+            self._study.seconds_left * _EXPERIMENT_SHARE,
+        )
+        excuse = judge.find_excuse(
+            replace(run.setting, workload=exported), call, result, actual, seconds
+        )
+        status: Status = "pass" if excuse else "fail"
+        self._study.remark(
+            X.EXPORT, status, f"they {'give' if excuse else 'do not give'} IREE's result"
+        )
+        return Observation(status)
 
     def _ask_reference(self) -> Observation:
         """Passes if the result that the user does not expect is legal all the same."""

@@ -29,6 +29,8 @@ class Experiment(StrEnum):
     REFERENCE = "an outside reference"
     FRAMEWORK = "the inputs, in their framework"
     """It fails if the framework that the program came from refuses them."""
+    EXPORT = "the exported ops, in PyTorch"
+    """It passes if they give IREE's result, where the model that they came from gives another."""
     OTHER_RUNTIME = "another release's runtime"
     OTHER_RELEASE = "another release"
     SEPARATE_BUFFERS = "a buffer for each argument"

@@ -124,7 +124,7 @@ def _comes_without_threads(f: Facts) -> bool:
     )
 
 
-REFUSED = "The program's own framework refuses these inputs, so IREE owes them no result."
+REFUSED = "The program does not allow these inputs, so IREE owes them no result."
 _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."
 
 RULES = (
@@ -173,6 +173,12 @@ RULES = (
         lambda f: f.is_a("wrong-result") and f.passes(X.REFERENCE),
         "The result is a legal one by the outside reference, so the expected output is wrong, or "
         "stricter than the program promises.",
+    ),
+    Rule(
+        "undetermined",
+        lambda f: f.is_a("wrong-result") and f.passes(X.EXPORT),
+        "IREE computes what the exported ops say, and the model itself computes something else. So "
+        "the result changed on the way through torch.export and iree-turbine.",
     ),
     # Faults in the kernels. They often show on local-task alone, so they come before the scheduler.
     Rule(

@@ -190,10 +190,13 @@ def _nothing(study: Investigation, discovery: Discovery) -> Verdict:
             f"every call.{agreeing}"
         )
         next_step = f"To check the results, give --expected-output. {next_step}"
+    elif study.unchecked:
+        summary += " Some results have no one right value, and were not checked."
+    unchecked = discovery.results_are_unchecked or study.unchecked or study.workload.is_executable
     return Verdict(
         layer="none",
         summary=summary,
         failure_rate_below=rate_below(max(1, discovery.chance.unaided_trials)),
-        results_checked=not (discovery.results_are_unchecked or study.workload.is_executable),
+        results_checked=not unchecked,
         next_step=next_step,
     )

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ireeharness.compiler import flags
-from ireeharness.errors import UsageError
+from ireeharness.errors import UsageError, WrongInputCount
 from ireeharness.frontends.inputs.declarations import Declarations, of_values
-from ireeharness.frontends.inputs.maker import Made, Maker, is_random
+from ireeharness.frontends.inputs.maker import Made, Maker, NoValidInputs, is_random
 from ireeharness.results import Lane
 from ireeharness.units import count
 from ireeharness.workload import Call, Workload
@@ -28,7 +28,7 @@ def complete(workload: Workload, options: WorkloadOptions, lane: Lane) -> Worklo
             for call in distinct
             if (inputs := _made(workload, call, declarations, options, lane))
         }
-    except UsageError as error:
+    except (WrongInputCount, NoValidInputs) as error:
         return replace(workload, input_error=error)
     if not made:
         unused = ["--dim changes nothing, as no input is made."] if options.dims else []
@@ -66,7 +66,7 @@ def _made(
     if wanted and given in ((), (RANDOM,)):
         given = (RANDOM,) * wanted
     if len(given) != wanted:
-        raise UsageError(
+        raise WrongInputCount(
             f"{declaration.function} takes {count(wanted, 'input')}, and was given {len(given)}",
             f"Its signature is {declaration.signature}. "
             "Give one --input for each, with `random` for any that is to be made, or give none.",

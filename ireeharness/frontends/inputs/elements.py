@@ -25,7 +25,7 @@ def draw(
     kind = dtypes.to_numpy(dtype)
     if math.prod(shape) > _MOST_DRAWN:
         return np.broadcast_to(_elements((), dtype, need, care, random).astype(kind), shape)
-    return _elements(shape, dtype, need, care, random).astype(kind)
+    return np.asarray(_elements(shape, dtype, need, care, random), kind)
 
 
 def _elements(
@@ -40,8 +40,10 @@ def _elements(
         return np.full(shape, int(care == "ones" or need.above is not None))
     if is_float:
         low, high = (-1.0, 1.0) if need.above is None else np.add(_POSITIVE, need.above)
-        real, imaginary = random.uniform(low, high, (2, *shape)).astype(np.float32)
-        return np.asarray(real + 1j * imaginary if dtype.startswith("c") else real)
+        drawn = np.asarray(random.random(shape, np.float32))
+        drawn *= high - low
+        drawn += low
+        return drawn + 1j * np.flip(drawn) if dtype.startswith("c") else drawn
     if need.below:
         return _indices(shape, min(need.below, np.iinfo(dtypes.to_numpy(dtype)).max), need, random)
     if need.is_mask and need.above is None:

@@ -1,5 +1,6 @@
 """Makes one call's inputs. Where they may be invalid, it asks the reference about several."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -13,15 +14,19 @@ from ireeharness.frontends.inputs import elements, sizes
 from ireeharness.frontends.inputs.needs import Declaration
 from ireeharness.host import stopping
 from ireeharness.results import Lane
-from ireeharness.workload import NULL, Call, Value, Workload
+from ireeharness.workload import NULL, Call, Value, Workload, dtypes
 from ireeharness.workload.options import WorkloadOptions
 from ireeharness.workload.spec import Input
-from ireeharness.workload.values import RANDOM
+from ireeharness.workload.values import MAX_BYTES, RANDOM
 
 _SHOWN = 6
 _SECONDS_TO_CONFIRM = 90.0
 # A reference that cannot run the program at all fails in the same words for any inputs.
 _SAME_FAILURES = 3
+
+
+class NoValidInputs(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Maker:
         refusal = next((error for error in failures if isinstance(error, InputRefused)), None)
         if refusal or any(need.shapes for _, need in self._needs):
             dims = ", or set their sizes with --dim NAME=SIZE" if self._open else ""
-            raise UsageError(
+            raise NoValidInputs(
                 f"No valid inputs could be made for {self._declaration.function}: "
                 f"{refusal.cause if refusal else doubt}",
                 f"Its signature is {self._declaration.signature}. "
@@ -112,6 +117,8 @@ class Maker:
             if like is RANDOM:
                 shape, storage = sizes.shape_of(self._declaration, number, chosen), False
                 dtype = argument.dtype if argument.scalar else self._as_compiled(argument.dtype)
+            if math.prod(size or 1 for size in shape) * dtypes.to_numpy(dtype).itemsize > MAX_BYTES:
+                raise NoValidInputs(f"{argument.name} would be over 1 TiB", "Use smaller sizes.")
             random = np.random.default_rng([self._seed, number])
             array = elements.draw(shape, dtype, self._declaration.needs[number], care, random)
             inputs[number] = Value(array, dtype, argument.scalar, storage)

@@ -21,7 +21,7 @@ BY_TYPE = {"BitCast", "QuantizeLinear", "DequantizeLinear"}
 """Their operands' types decide what they compute, and not just how precisely."""
 
 # onnx.reference lets NumPy wrap or clip what ONNX forbids, so here onnxruntime's word stands.
-_BAD_VALUES = re.compile(
+BAD_VALUES = re.compile(
     r"out of (?:\w+ )?(?:bounds?|range)|outside of|invalid (?:ind|axis|value|input shape|sequence)"
     r"|must be within|not in valid range|(?:greater|larger) than|cannot be reshaped"
     r"|can not be zero|cannot be 0|by zero|cannot split|broadcast|mismatch",
@@ -33,9 +33,9 @@ def run(node: Node, operands: Sequence[Data], evaluated: set[str]) -> list[Data]
     """Its results may be wider than their types. `evaluated` gains the op if onnx.reference ran."""
     refusal = None
     try:
-        return _on_runtime(node, operands)
+        return on_runtime(node, operands)
     except Refusal as error:
-        if _BAD_VALUES.search(str(error)):
+        if BAD_VALUES.search(str(error)):
             raise
         refusal = error
     except Unable:
@@ -43,7 +43,7 @@ def run(node: Node, operands: Sequence[Data], evaluated: set[str]) -> list[Data]
     try:
         results = on_evaluator(node, operands)
     except Unable as error:
-        if isinstance(error.__cause__, IndexError) and _BAD_VALUES.search(str(error)):
+        if isinstance(error.__cause__, IndexError) and BAD_VALUES.search(str(error)):
             raise Refusal(str(error)) from error
         raise refusal or error from None
     evaluated.add(node.op)
@@ -58,7 +58,7 @@ def on_evaluator(node: Node, operands: Sequence[Data]) -> list[Data]:
     return kernels.on_evaluator(node, operands)
 
 
-def _on_runtime(node: Node, operands: Sequence[Data]) -> list[Data]:
+def on_runtime(node: Node, operands: Sequence[Data]) -> list[Data]:
     if node.op in BY_TYPE:
         return kernels.on_runtime(node, operands)
     widened = [floats(data, _at_least_f32) for data in operands]

@@ -21,6 +21,10 @@ class Declared(NamedTuple):
     dims: tuple[int | None, ...] | None
     """`None` for a dynamic size, and for an unknown rank."""
 
+    @property
+    def is_static(self) -> bool:
+        return self.dims is not None and None not in self.dims
+
     def allows(self, shape: tuple[int, ...]) -> bool:
         if not self.dims:  # IREE's importer also declares a scalar where it does not know the rank
             return True

@@ -11,7 +11,7 @@ from onnx import helper
 
 from ireeharness.errors import CannotTest, InputRefused
 from ireeharness.reference import tensors
-from ireeharness.reference.onnx_child import control, kernels
+from ireeharness.reference.onnx_child import control, kernels, refusals
 from ireeharness.reference.onnx_child.arithmetic import Arithmetic, Typed
 from ireeharness.reference.onnx_child.engines import as_type, is_float, on_evaluator
 from ireeharness.reference.onnx_child.graph import CALL, Graph, Node
@@ -39,6 +39,8 @@ Observer = Callable[[Node, Held], None]
 class Interpreter:
     def __init__(self, arithmetic: Arithmetic) -> None:
         self._arithmetic = arithmetic
+        self._is_dynamic = False
+        """Whether the graph would take inputs of other shapes."""
 
     def call(
         self,
@@ -53,6 +55,8 @@ class Interpreter:
         if len(inputs) != len(graph.inputs):
             raise CannotTest(f"The graph takes {len(graph.inputs)} inputs, and got {len(inputs)}")
         origins = [Origin.INPUT | Origin.RANDOM if drawn else Origin.INPUT for drawn in random]
+        declared = (graph.declared.get(name) for name in graph.inputs)
+        self._is_dynamic = not all(kind and kind.is_static for kind in declared)
         with np.errstate(all="ignore"):
             given = list(map(partial(self._entered, graph), graph.inputs, inputs, origins))
             return self._run(graph, given, {}, observe)
@@ -107,6 +111,10 @@ class Interpreter:
                 return control.run(node, operands, run_body)
             return self._kernel(node, operands, graph)
         except kernels.Refusal as error:
+            if not (
+                node.bodies or refusals.is_of_the_inputs(node, operands, error, self._is_dynamic)
+            ):
+                raise _refusal(node, Origin(0), str(error)) from error
             raise _refusal(node, origin_of(operands), str(error)) from error
         except kernels.Unable as error:
             raise CannotTest(
