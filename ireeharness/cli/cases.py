@@ -33,7 +33,7 @@ def _case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
     """A report may also stand in place of the workload, which it then names."""
 
     from ireeharness.reports import json
-    from ireeharness.trials.case import Case
+    from ireeharness.trials.case import Case, failure_in
 
     if request.source.endswith(".json") and request.options.arguments is None:
         report = json.read(Path(request.source))
@@ -43,6 +43,7 @@ def _case_of(request: Request, report_file: Path | None, chaos: bool) -> "Case":
     else:
         lane = request.lane.replace(chaos=chaos)
         return Case(request.workload(brief=True), lane, request.limits, request.seed)
+    failure_in(report)  # before the work of loading
     brief, read_state = report.command not in _WHOLE, report.command in _READS_STATE
     workload = request.workload(brief=brief, read_state=read_state)
     # A workload file may be what `shrink` made of it.

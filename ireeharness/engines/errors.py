@@ -68,7 +68,8 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     if _BAD_INPUT.search(text) and code == "INVALID_ARGUMENT":
         raise UsageError(
             f"An input does not fit the function: {words}",
-            "Check --input; IREE counts them from 0. NumPy's arrays are 64-bit by default.",
+            "Check the element types of --input; IREE counts them from 0. NumPy's arrays are "
+            "64-bit unless you say otherwise, and so are most models' indices.",
         )
     if setting.workload.parameters and _BAD_PARAMETERS.search(text):
         raise UsageError(

@@ -1,5 +1,6 @@
 """Runs in a child: imports the user's `file.py:name`, and turns its errors into messages."""
 
+import difflib
 import functools
 import importlib.machinery
 import importlib.util
@@ -34,9 +35,9 @@ def find(path: Path, name: str) -> Any:
     found = imported(path)
     for part in name.split("."):
         if not hasattr(found, part):
-            raise UsageError(
-                f"{path.name} does not define {name}", "Check the part after the colon."
-            )
+            close = difflib.get_close_matches(part, dir(found), 1)
+            next_step = f"Did you mean {close[0]}?" if close else "Check the part after the colon."
+            raise UsageError(f"{path.name} does not define {name}", next_step)
         found = getattr(found, part)
     return found
 

@@ -129,7 +129,14 @@ def _parameters(workload: Workload, given: Sequence[str]) -> tuple[tuple[str, Pa
 
 def _unknown(source: str) -> UsageError:
     if source.endswith(".py"):
-        return UsageError(f"{source} needs the name of a function", f"Write {source}:NAME.")
+        cause = f"{source} needs the name of a function or a module"
+        return UsageError(cause, f"Write {source}:NAME.")
+    if Path(source).suffix.lower() in (".pt", ".pth", ".ckpt", ".bin", ".safetensors"):
+        return UsageError(
+            f"{source} is a checkpoint, not a program",
+            "Load it into your module in a Python file, and name that as FILE.py:NAME. Or give the "
+            ".pt2 that torch.export.save writes.",
+        )
     close = difflib.get_close_matches(source, builtins.NAMES, 1)
     return UsageError(
         f"{source!r} is not a workload",

@@ -50,6 +50,11 @@ class Case:
 
 def failure_in(report: Report) -> tuple[LaneResult, Finding]:
     seen = [(lane, finding) for lane in report.lanes if lane.lane for finding in lane.findings]
+    if not seen and report.verdict and report.verdict.layer == "input":
+        raise UsageError(
+            "The report puts the fault in the inputs, so there is nothing to report to IREE",
+            "Correct the inputs, and run triage again.",
+        )
     if not seen:
         raise UsageError(
             f"The report of `{report.command}` has no failing lane",

@@ -198,6 +198,9 @@ def _tensor(text: str, files: ArrayFiles) -> Value:
     header, _, body = (part.strip() for part in text.partition("="))
     quoted = repr(text if len(text) < 60 else text[:57] + "...")
     if not (match := _HEADER.fullmatch(header)):
+        if header.isidentifier() and (body.startswith("@") or "=" in body):
+            cause = f"Cannot read the value {quoted}: values have no names"
+            raise UsageError(cause, "Give them in the order of the function's arguments.")
         raise UsageError(f"Cannot read the value {quoted}", _EXAMPLE)
     shape = tuple(elements.integer(size) for size in match[1].split("x")[:-1])
     dtype = match[2].replace("*", "x")

@@ -1,3 +1,5 @@
+import runpy
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -59,3 +61,19 @@ def test_minilm_has_no_fault(cli):
     ran = cli("triage", hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     assert (ran.status, ran.report["verdict"]["layer"]) == (0, "none"), ran.stdout
     assert used_the_reference(ran)
+
+
+@pytest.mark.network
+@pytest.mark.gate
+def test_the_report_of_a_fault_in_the_lowering_keeps_the_op(cli, tmp_path, monkeypatch):
+    """Its dispatch alone would read out of bounds under any compiler, which shows nothing."""
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parent / "upsampler.py"))
+    cli("triage", "upsampler.onnx", "--iree=3.11.0", "--json=verdict.json", json_report=False)
+    shrunk = cli("shrink", "verdict.json", "--json=small.json", json_report=False)
+    assert "the fault comes before the dispatches are formed" in shrunk.stdout
+    assert cli("bundle", "small.json", "-o", "bug.zip").report["bundle"]["stock_tools"]
+    with zipfile.ZipFile("bug.zip") as bundle:
+        (report,) = [name for name in bundle.namelist() if name.endswith("REPORT.md")]
+        assert "up/Resize" in bundle.read(report).decode()
+    assert cli("run", "upsampler-shrunk/workload.toml", "--sanitizer=asan").status == 0

@@ -35,7 +35,7 @@ def render(
     """`earlier` is the report that the bundle started from, and `name` the bundle's file name."""
     earlier = earlier and earlier.before_shrinking()
     blocks = [
-        f"# {text(_title(manifest))}",
+        f"# {text(_title(manifest, earlier))}",
         "### What happened?",
         *_happened(manifest, earlier),
         *_window(manifest),
@@ -56,12 +56,13 @@ def _versions(manifest: Manifest) -> dict[str, str]:
     return manifest.versions | cpu
 
 
-def _title(manifest: Manifest) -> str:
+def _title(manifest: Manifest, earlier: Report | None) -> str:
+    name = earlier.workload if earlier and earlier.shrink else manifest.workload
     settings, finding = manifest.settings, manifest.finding
     iree = "with a compiler built from source" if manifest.own_compiler else f"IREE {settings.iree}"
     if finding is None:
-        return f"{manifest.workload} on {settings.driver}, {iree}"
-    where = "iree-compile" if finding.in_compiler else finding.dispatch or manifest.workload
+        return f"{name} on {settings.driver}, {iree}"
+    where = "iree-compile" if finding.in_compiler else finding.dispatch or name
     driver = "" if finding.in_compiler else f" on {settings.driver}"
     return f"{finding.kind.capitalize()} in {where}{driver}, {iree}"
 
@@ -82,11 +83,14 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
     for other in [other for other in others if other.kind != finding.kind][:2]:
         yield f"Also seen: {text(other.message)}."
     if earlier and earlier.shrink and (earlier.stress or earlier.verdict):
-        yield "The attached case was cut down from a larger one, of which this was found:"
+        whole = text(earlier.workload)
+        yield f"The attached case is what `shrink` left of {whole}, of which this was found:"
     if earlier and earlier.stress:
         yield f"Under stress: {wording.stress_text(earlier.stress)}"
     if earlier and earlier.verdict:
         yield f"**{wording.headline(earlier)}.** {text(earlier.verdict.summary)}"
+        if earlier.shrink and earlier.verdict.source:
+            yield f"In that program: {text(earlier.verdict.source)}"
         if earlier.verdict.workaround:
             yield f"Workaround: {text(earlier.verdict.workaround)}"
 

@@ -84,6 +84,9 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     if plan.run:
         text += _trials(plan, manifest, timed)
     tools = "The IREE tools on PATH" if manifest.own_compiler else "Stock IREE tools"
+    if not manifest.own_compiler:
+        release = shlex.quote(f"It was seen with IREE {manifest.settings.iree}. On PATH is:")
+        text += f"\necho {release}\niree-compile --version 2>&1 | grep -i 'IREE compiler version'\n"
     text += f'\necho "{tools} did not show the failure."\n'
     if not needs_harness(plan, manifest):
         return text

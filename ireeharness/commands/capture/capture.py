@@ -138,6 +138,8 @@ def _nothing_recorded(recording: records.Recording, captured: Captured) -> Canno
         return CannotTest(cause, "It loaded a module, and called no function of it.")
     hidden = "Python must see PYTHONPATH: leave out -I, -E and -S, and add to that variable "
     hidden += "rather than set it. For a program in C or C++, use `ireeharness triage -- PROGRAM`."
+    if (recording.folder / journal.STARTED).exists() and captured.ending.returncode:
+        return CannotTest(cause, "It failed before it called iree.runtime. See its own output.")
     if (recording.folder / journal.STARTED).exists():
         return CannotTest(cause, f"It made no call through iree.runtime. If a child did: {hidden}")
     return CannotTest(cause, f"It started no Python that loaded the recorder. {hidden}")

@@ -11,7 +11,7 @@ from ireeharness.commands.shrink import stand_ins
 from ireeharness.commands.shrink.shrinker import Shrinker
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends import load
-from ireeharness.host import claims
+from ireeharness.host import claims, releases
 from ireeharness.results import Kind, Lane, LaneResult, Report
 from ireeharness.results.report import Origin, Shrinking
 from ireeharness.results.wording import percent
@@ -68,7 +68,7 @@ def shrink(
         )
         return Report(command="shrink", workload=workload.name, lanes=[baseline], notes=notes)
 
-    shrinker = Shrinker(workload, lane, tracker, first, deadline)
+    shrinker = Shrinker(workload, lane, tracker, first, deadline, _other_compiler(case))
     interrupted, finished = False, False
     try:
         shrinker.run()
@@ -143,6 +143,16 @@ def _cause(
             if seen and seen.finding.kind == kind and seen.finding.site == "kernel":
                 return checked, seen
     return None
+
+
+def _other_compiler(case: Case) -> Lane | None:
+    """A lane of the report that passed, and whose compiler is not the case's."""
+    passed = (r.lane for r in (case.report.lanes if case.report else ()) if r.status == "pass")
+    return next((lane for lane in passed if lane and _compiler(lane) != _compiler(case.lane)), None)
+
+
+def _compiler(lane: Lane) -> str:
+    return lane.compiler or releases.get(lane.iree).version
 
 
 def _write(workload: Workload, file: Path, prefix: str) -> WorkloadFile:

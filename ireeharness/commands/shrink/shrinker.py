@@ -35,7 +35,10 @@ class Shrinker:
         tracker: FailureTracker,
         first: Sighting,
         deadline: float,
+        good: Lane | None = None,
     ) -> None:
+        """`good` is a lane in which another compiler got the whole workload right."""
+        self._good, self._whole = good, workload
         self.lane, self.sighting = lane, first
         self.notes: list[str] = []
         self.dispatches = first.dispatches
@@ -71,7 +74,13 @@ class Shrinker:
             step()
 
     def result(self) -> Workload:
-        return self._reducer.with_calls(self.workload) if self._reducer else self.workload
+        if self._reducer:
+            return self._reducer.with_calls(self.workload)
+        # With every call left, the expected results hold again. They may be all that lets stock
+        # tools show an overrun or a race.
+        whole = self._whole.unchecked()
+        is_whole = (self.workload.program, self.workload.calls) == (whole.program, whole.calls)
+        return replace(self.workload, calls=self._whole.calls) if is_whole else self.workload
 
     def _try(self, workload: Workload, lane: Lane | None = None) -> bool:
         if time.monotonic() > self._deadline:
@@ -174,10 +183,28 @@ class Shrinker:
         for launch in suspects:
             for inputs in recorder.inputs(launch):
                 alone = isolate.alone(whole, program, launch, inputs)
-                if self._try_alone(alone):
-                    self.isolated = launch.name
-                    return True
+                before = self.workload, self.sighting, self.notes[:]
+                if not self._try_alone(alone):
+                    continue
+                if self._fails_with_the_good_compiler():
+                    self.workload, self.sighting, self.notes = before
+                    self._tracker.expect(self.sighting.finding)
+                    raise CannotTest(
+                        f"By itself, {launch.name} also fails with the compiler that gets the "
+                        "whole program right, so the fault comes before the dispatches are formed"
+                    )
+                self.isolated = launch.name
+                return True
         return False
+
+    def _fails_with_the_good_compiler(self) -> bool:
+        """A dispatch is cut from a half-compiled program, and may hold only the fault's effect."""
+        if not (good := self._good):
+            return False
+        lane = self.lane.replace(
+            iree=good.iree, compiler=good.compiler, iree_runtime=good.iree_runtime
+        )
+        return self._tracker.sees(self.workload, lane, like=self.sighting.finding) is not None
 
     def _replace_recorded(self) -> None:
         """The real inputs had to fail first, or plain ones could show a fault of their own."""

@@ -9,6 +9,7 @@ from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
 from ireeharness.host import releases
 from ireeharness.host.extras import MissingExtra
+from ireeharness.host.stopping import OutOfTime
 from ireeharness.results import Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
@@ -37,6 +38,7 @@ def consult_outside(study: Investigation) -> bool:
         return False
     except (CannotTest, UsageError) as error:
         study.remark(X.REFERENCE, "skip", reason(error))
+        study.reference_needs_time = isinstance(error, OutOfTime)
         return False
     study.unchecked += dict.fromkeys(
         f"Output {number} of {workload.calls[call].function or workload.name}: it has no one right "

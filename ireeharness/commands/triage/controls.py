@@ -193,7 +193,7 @@ class Controls:
             if is_check and not any(finding.site == "kernel" for finding in observation.findings):
                 remark = "the kernels' accesses are sound" if observation.checked_kernels else ""
             elif observation.same_results:
-                remark = "the results are the first lane's"
+                remark = "the same results as the failing lane"
         study.record(name, known, remark)
         if observation.status == "pass" and not is_check and lane.target_backend != "vmvx":
             self._healthy_seconds = known.call_seconds

@@ -38,6 +38,7 @@ class Investigation:
     """Why the program's own framework does not take the inputs."""
     unchecked: list[str] = field(default_factory=list)
     """The results that no reference could judge, and why."""
+    reference_needs_time: bool = False
     second_opinion: str | None = None
     """The release that the results are held to, for want of a reference."""
 

@@ -114,6 +114,14 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         verdict.summary += (
             f" No outside reference ran, so this rests on {study.second_opinion} being right."
         )
+    vouched = [
+        e for e in study.evidence if e.experiment in (Experiment.REFERENCE, Experiment.FRAMEWORK)
+    ]
+    if verdict.kind == "out-of-bounds" and any(row.status == "skip" for row in vouched):
+        verdict.next_step = (
+            "No reference confirmed the inputs, so first check that any indices among them are in "
+            f"range. {verdict.next_step or ''}"
+        )
     if study.workload.doubt and verdict.layer == "undetermined":
         verdict.next_step = "Give real inputs with --input."
     # A check that may itself be wrong keeps its own line.
@@ -189,7 +197,8 @@ def _nothing(study: Investigation, discovery: Discovery) -> Verdict:
             " The results were not checked against an outside reference, so they may be wrong on "
             f"every call.{agreeing}"
         )
-        next_step = f"To check the results, give --expected-output. {next_step}"
+        way = "raise --budget" if study.reference_needs_time else "give --expected-output"
+        next_step = f"To check the results, {way}. {next_step}"
     elif study.unchecked:
         summary += " Some results have no one right value, and were not checked."
     unchecked = discovery.results_are_unchecked or study.unchecked or study.workload.is_executable

@@ -151,7 +151,7 @@ class Maker:
         made = zip(self._needs, (inputs[number] for number in self._wanted), strict=True)
         listed = [f"{name} {value.type}" for (name, _), value in made if isinstance(value, Value)]
         listed[_SHOWN:] = [f"and {len(listed) - _SHOWN} more"] if listed[_SHOWN:] else []
-        dims = " ".join(f"--dim {name}={chosen[name]}" for name in self._open)
+        dims = " ".join(f"--dim {name}={size}" for name, size in chosen.items())
         return (
             f"These inputs were made from the signature and --seed {self._seed}: "
             f"{', '.join(listed)}.{f' The sizes are {dims}.' if dims else ''}"
