@@ -28,10 +28,10 @@ def failing(fault, same=False):
     return Observation("fail", (fault,), same)
 
 
-def decision(symptom, world, driver="local-task", rare=False):
+def decision(symptom, world, driver="local-task", **facts):
     """Experiments that the world does not mention cannot be run."""
     world = {X.TASK: failing(symptom), **world}
-    facts = Facts(symptom, Lane(driver=driver), seen := {}, rare=rare)
+    facts = Facts(symptom, Lane(driver=driver), seen := {}, **facts)
     while isinstance(step := decide(facts), X):
         assert step not in seen
         seen[step] = world.get(step, SKIP)
@@ -187,3 +187,16 @@ def test_the_first_dispatch_to_differ():
     good = trace("2xf32=1 2", "i32=3", "i32=4")
     assert first_dispatch.first_difference(trace("2xf32=1 2.00001", "i32=7", "i32=8"), good) == "d1"
     assert first_dispatch.first_difference(good, good) is None
+
+
+def test_a_runtime_that_lacks_a_check_does_not_convict_the_one_that_has_it():
+    world = {X.SYNC: failing(ERROR), X.OTHER_RUNTIME: PASS}
+    assert verdict(ERROR, world)[0] == "runtime"
+    assert verdict(ERROR, world, unjudged_results=True)[0] == "undetermined"
+
+
+def test_inputs_that_are_refused_or_in_doubt_come_before_the_kernels():
+    world = {X.ASAN_SYNC: OVERRUN}
+    assert verdict(CRASH, world)[0] == "kernel"
+    assert verdict(CRASH, {**world, X.FRAMEWORK: Observation("fail")})[0] == "input"
+    assert verdict(CRASH, world, doubtful_inputs=True)[0] == "undetermined"

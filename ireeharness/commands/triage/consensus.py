@@ -13,7 +13,7 @@ from ireeharness.host.stopping import OutOfTime
 from ireeharness.results import Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
-from ireeharness.workload import NULL, Workload
+from ireeharness.workload import NULL, Results, Workload
 
 # A reference may take this share of what is left of the budget.
 _SHARE = 1 / 3
@@ -40,14 +40,7 @@ def consult_outside(study: Investigation) -> bool:
         study.remark(X.REFERENCE, "skip", reason(error))
         study.reference_needs_time = isinstance(error, OutOfTime)
         return False
-    study.unchecked += dict.fromkeys(
-        f"Output {number} of {workload.calls[call].function or workload.name}: it has no one right "
-        f"value by {reference.name}, as it depends on a random op or on what is left undefined."
-        for call, values in results.items()
-        for number, value in enumerate(values)
-        if value is NULL
-    )
-    study.workload = judge.expecting(workload, results, reference.name)
+    _hold_to(study, results, reference.name)
     detail = f"{reference.name} ran the program; every lane is held to its results"
     study.remark(X.REFERENCE, "pass", detail)
     return True
@@ -78,8 +71,20 @@ def ask_framework(study: Investigation, symptom: Symptom) -> None:
     except (CannotTest, UsageError) as error:
         study.remark(X.FRAMEWORK, "skip", reason(error))
     else:
-        study.workload = judge.expecting(workload, results, reference.name)
+        _hold_to(study, results, reference.name)
         study.remark(X.FRAMEWORK, "pass", f"{reference.name} takes them")
+
+
+def _hold_to(study: Investigation, results: Results, name: str) -> None:
+    workload = study.workload
+    study.unchecked += dict.fromkeys(
+        f"Output {number} of {workload.calls[call].function or workload.name}: it has no one right "
+        f"value by {name}, as it depends on a random op or on what is left undefined."
+        for call, values in results.items()
+        for number, value in enumerate(values)
+        if value is NULL
+    )
+    study.workload = judge.expecting(workload, results, name)
 
 
 def _record(study: Investigation, refusal: InputRefused) -> None:

@@ -67,6 +67,8 @@ class Facts:
     """Whether the workload is the user's own program."""
     rare: bool = False
     """Whether clearing a lane of it would take many trials, or a hold."""
+    unjudged_results: bool = False
+    """Whether some have no one right value, so that a lane which returns garbage would pass."""
     doubtful_inputs: bool = False
     """Whether we made the inputs, and nothing could confirm that they are valid."""
 

@@ -199,6 +199,8 @@ RULES = (
             f.symptom.site != "kernel"
             and _every_driver_fails(f)
             and _not_corruption(f)
+            # The other runtime may only lack the check that this one rightly makes.
+            and not (f.is_a("error") and f.unjudged_results)
             and f.passes(X.OTHER_RUNTIME)
         ),
         "Every driver fails, and the same module passes on another release's runtime.",

@@ -151,6 +151,7 @@ def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decisi
             controls.observations,
             executable,
             controls.is_rare,
+            unjudged_results=bool(study.unchecked),
             doubtful_inputs=study.workload.doubt is not None,
         )
         if not isinstance(decision := decide(facts), Experiment):
