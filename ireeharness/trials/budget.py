@@ -1,9 +1,10 @@
 """Gives each of several lanes its time, and estimates from the finished ones what it would need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ireeharness.engines.setting import slowdown
-from ireeharness.results import Lane, Limits
+from ireeharness.results import Lane, Limits, Span
 from ireeharness.results.wording import duration
 from ireeharness.trials.lane import LaneRun
 
@@ -13,7 +14,8 @@ TIMES_THE_FIRST = 20
 
 # How many times longer than plain native code the calls usually take. An estimate that is too low
 # costs one budget, and one that is too high costs a lane, so these are at the low end.
-_USUAL = {"vmvx": 300, "asan": 5, "tsan": 5}
+# They are by backend, and by whether there is a sanitizer.
+_USUAL = {("llvm-cpu", True): 5, ("vmvx", False): 300, ("vmvx", True): 450}
 # No lane is this much slower than its own slowdown allows, or than its module on another driver,
 # for a good reason.
 _HANG_MARGIN, _TWIN_MARGIN, _LEAST_HANG_SECONDS = 200, 50, 20.0
@@ -25,13 +27,18 @@ class Budget:
     seconds: float | None = None
     """For one lane's calls, without its compilation. `None` leaves the first lane unbounded."""
     _took: dict[Lane, float] = field(default_factory=dict)
+    """At most. An engine that cannot time a call counts the start of its process too."""
+    _worked: dict[Lane, float] = field(default_factory=dict)
+    """At least."""
     _stopped: list[Lane] = field(default_factory=list)
 
     def learn(self, lane: Lane, run: LaneRun) -> None:
         """Of a lane that has ended. The first sets the default."""
         result, allowance = run.result, self.seconds
-        if result.status == "pass":
-            self._took[lane] = run.call_seconds
+        if result.status == "pass" and run.trial:
+            timed = sum(run.trial.seconds.values())
+            self._took[lane] = timed or run.trial.own_seconds
+            self._worked[lane] = timed or _extent(result.timeline)
         elif result.status == "skip" and run.trial and allowance and result.seconds >= allowance:
             self._stopped.append(lane)
             result.reason = f"It was stopped at its budget of {duration(allowance)}. {_RAISE}"
@@ -65,14 +72,13 @@ class Budget:
         if self.seconds is None or not self._took:
             return limits, self.seconds
         twin = self._twin_seconds(lane)
-        native = min(seconds / _cost(other) for other, seconds in self._took.items())
+        native = max(seconds / _cost(other) for other, seconds in self._took.items())
         longest = (
             twin * _TWIN_MARGIN if twin is not None else native * slowdown(lane) * _HANG_MARGIN
         )
         if max(longest, _LEAST_HANG_SECONDS) <= self.seconds:
-            return limits.replace(
-                timeout=limits.timeout or self.seconds, times_compiler=bool(limits.timeout)
-            ), None
+            own = limits.replace(timeout=self.seconds, times_compiler=False)
+            return limits if limits.timeout else own, None
         return limits, self.seconds if twin is None else None
 
     def _twin_seconds(self, lane: Lane) -> float | None:
@@ -82,11 +88,10 @@ class Budget:
         return next(twins, None)
 
     def _estimate(self, lane: Lane) -> float:
-        """From the lanes of its own backend, if any has ended."""
-        known = [other for other in self._took if other.on_cpu and lane.on_cpu]
+        """From the first lane of its own backend to end, or else from the first of all."""
+        known = [other for other in self._worked if other.on_cpu and lane.on_cpu]
         alike = [other for other in known if other.target_backend == lane.target_backend]
-        estimates = (self._took[other] * _cost(lane) / _cost(other) for other in alike or known)
-        return min(estimates, default=0.0)
+        return sum(self._worked[o] * _cost(lane) / _cost(o) for o in (alike or known)[:1])
 
 
 def waits_for(lane: Lane, other: Lane) -> bool:
@@ -95,6 +100,10 @@ def waits_for(lane: Lane, other: Lane) -> bool:
     return is_slow and other.sanitizer == "plain" != lane.sanitizer
 
 
+def _extent(timeline: Sequence[Span]) -> float:
+    times = [time for span in timeline for time in (span.start_ns, span.end_ns) if time is not None]
+    return (max(times) - min(times)) / 1e9 if times else 0.0
+
+
 def _cost(lane: Lane) -> int:
-    """The interpreter has no kernels to check, so a sanitizer adds little to it."""
-    return _USUAL.get(lane.target_backend) or _USUAL.get(lane.sanitizer, 1)
+    return _USUAL.get((lane.target_backend, lane.sanitizer != "plain"), 1)

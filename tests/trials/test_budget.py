@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ireeharness.results import Lane, Limits
+from ireeharness.results import Lane, Limits, Span
 from ireeharness.trials.budget import Budget
 from ireeharness.trials.summary import blank_result
 
@@ -12,7 +12,7 @@ NATIVE, VMVX = Lane(driver="local-sync"), Lane(driver="vmvx")
 def after(seconds, lane=NATIVE, status="pass", budget=None):
     result = blank_result(lane).replace(status=status, seconds=seconds)
     budget = budget or Budget()
-    budget.learn(lane, SimpleNamespace(result=result, trial=True, call_seconds=seconds))
+    budget.learn(lane, SimpleNamespace(result=result, trial=SimpleNamespace(seconds={0: seconds})))
     return budget
 
 
@@ -46,3 +46,13 @@ def test_short_work_that_spends_the_budget_hangs_and_long_work_is_stopped():
     assert after(0.001).bounds(VMVX, Limits()) == (Limits(timeout=60, times_compiler=False), None)
     assert after(0.001).bounds(VMVX, Limits(timeout=500)) == (Limits(timeout=500), None)
     assert after(0.1).bounds(VMVX, Limits()) == (Limits(), 60)
+
+
+def test_the_compilation_and_the_start_of_a_process_are_no_part_of_the_estimate():
+    span = Span(worker="w", dispatch="d", workgroup=(0, 0, 0), start_ns=10**9, end_ns=10**9 + 10**6)
+    result = blank_result(NATIVE).replace(status="pass", seconds=30, timeline=[span])
+    budget = Budget()
+    budget.learn(
+        NATIVE, SimpleNamespace(result=result, trial=SimpleNamespace(seconds={}, own_seconds=1))
+    )
+    assert (budget.seconds, budget.refusal(VMVX)) == (60, None)
