@@ -21,9 +21,11 @@ from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import Ability, ReleasedCompiler, own_compiler
 from ireeharness.errors import MachineTrouble
 from ireeharness.host import releases
+from tests.conftest import LINKER
 
 REAL = releases.get().tool("iree-compile")
-PASS_ON = f'exec {shlex.quote(str(REAL))} "$@"'
+_SETTINGS = [f"{name}={value}" for name, value in LINKER.items()]
+PASS_ON = f'exec env {shlex.join([*_SETTINGS, str(REAL)])} "$@"'
 CRASH = "kill -SEGV $$"
 PROGRAM = """\
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
