@@ -16,6 +16,7 @@ from ireeharness.compiler.compile import compile_program
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.workload import ResultOf, SameAs
 from tests.compiler.test_own import CRASH, script
+from tests.conftest import LINKER
 
 HERE = Path(__file__).parent
 PYTHON = sys.executable
@@ -42,6 +43,8 @@ def load(program=None, index=None):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for variable, value in LINKER.items():  # for the applications that compile
+        monkeypatch.setenv(variable, value)
     for name in ("state", "lookup"):
         source = Path(shutil.copy(HERE / f"{name}.mlir", tmp_path))
         module = compile_program(compiler_of(api.Lane()), source, FOR_CPU, api.Limits())

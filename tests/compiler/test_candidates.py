@@ -9,7 +9,7 @@ import pytest
 from ireeharness import api
 from ireeharness.commands.bisect import between
 from ireeharness.host import releases
-from tests.compiler.test_own import CRASH, PROGRAM, RUN
+from tests.compiler.test_own import CRASH, PASS_ON, PROGRAM, RUN
 
 OLD, GOOD, BAD = "3.13.0rc20260801", "3.99.0rc20270105", "3.99.0rc20270106"
 _TOOLS = {
@@ -40,7 +40,7 @@ def wheels(tmp_path, monkeypatch):
     (tmp_path / "p.mlir").write_text(PROGRAM)
     (folder := tmp_path / "nightly wheels").mkdir()
     for version in (OLD, GOOD, BAD):
-        wheel(folder, "compiler", version, CRASH if version == BAD else None)
+        wheel(folder, "compiler", version, CRASH if version == BAD else PASS_ON)
         wheel(folder, "runtime", version)
     wheel(folder, "compiler", "3.99.0rc20270107")  # it has no runtime
     return folder

@@ -18,7 +18,7 @@ COUNTER = TESTS / "run" / "counter.toml"
 
 # Those that need a download of their own, or 4 GiB for each trial, stay out of .ci/run.
 SLOW = {"fill-past-4gib", "vmvx-sub-fold"}
-IN_THE_GATE = {"f64-demoted", "float-to-int-overflow"}
+IN_THE_GATE = {"float-to-int-overflow"}
 
 
 def marked(name, slow):
@@ -60,7 +60,9 @@ INJECTED = {
     [
         *(pytest.param("gpt2-tiny", fault, marks=pytest.mark.slow) for fault in INJECTED),
         # Each of its submissions has one workgroup, so a repeat would pass for another submission.
-        *(pytest.param("counter", f, marks=pytest.mark.gate) for f in INJECTED if f != "repeat"),
+        pytest.param("counter", "drop", marks=pytest.mark.gate),
+        pytest.param("counter", "worker-crash", marks=pytest.mark.slow),
+        pytest.param("counter", "kernel-crash", marks=pytest.mark.slow),
     ],
 )
 def test_an_injected_fault(cli, inject, tmp_path, workload, fault):
