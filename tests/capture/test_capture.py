@@ -18,6 +18,8 @@ from ireeharness.workload import ResultOf, SameAs
 from tests.compiler.test_own import CRASH, script
 from tests.conftest import LINKER
 
+pytestmark = pytest.mark.gate  # each starts an application
+
 HERE = Path(__file__).parent
 PYTHON = sys.executable
 FOR_CPU = ["--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu=generic"]
@@ -155,9 +157,7 @@ def test_a_sudden_end_loses_no_call(ending, returncode):
     assert [f.kind for f in report.lanes[0].findings] == (["crash"] if returncode < 0 else [])
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.gate)]
-)
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_hang_is_written_when_it_is_interrupted(spawn, until, number):
     write("""
         import signal
@@ -263,7 +263,6 @@ def test_what_it_compiles_is_kept_as_source_and_flags(way):
     assert replayed(workload) == ["4xf32=0 2 6 12", "5"]
 
 
-@pytest.mark.gate
 def test_a_compilation_that_fails_is_a_workload_too(monkeypatch, tmp_path):
     script(tmp_path / "build/iree-compile", CRASH)
     monkeypatch.setenv("IREE_TOOL_PATH", str(tmp_path / "build"))

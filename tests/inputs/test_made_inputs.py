@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ireeharness import api
+from ireeharness.compiler.compile import compile_workload
 from ireeharness.frontends.inputs import declarations, elements, types, uses
 from ireeharness.frontends.inputs.needs import Need
 from ireeharness.host import releases
@@ -104,6 +105,7 @@ def test_a_shape_is_the_declared_one(load, op, inputs, result, attributes, due):
     assert arrays(load(onnx(op, inputs, result, attributes)))[1].tolist() == due
 
 
+@pytest.mark.gate
 def test_a_shape_that_cannot_be_found_is_asked_for_once_the_compiler_has_had_its_turn(
     load, tmp_path
 ):
@@ -148,8 +150,8 @@ def test_a_wrong_count_is_refused_before_the_compiler_runs(load):
         api.run(workload, unreadable)
 
 
-def test_a_module_gets_its_inputs_from_its_declaration(tmp_path):
-    module = api.build(api.load(HERE / "lookup.mlir"))["module"]
+def test_a_module_gets_its_inputs_from_its_declaration():
+    (module,) = compile_workload(api.load(HERE / "lookup.mlir"), api.Lane(), api.Limits()).modules
     workload = api.load(module)
     assert arrays(workload)[1].tolist() == [0] * 4  # its tables cannot be seen
     assert api.run(workload).status == "pass"

@@ -48,6 +48,7 @@ def test_trials_go_on_after_a_fault(cli, sound, inject, fault, kind, site):
     assert (kind, site) in [(f["kind"], f["site"]) for f in ran.lane["findings"]]
 
 
+@pytest.mark.gate
 def test_fail_fast_stops_at_a_rare_crash(cli, sound, inject):
     ran = cli("stress", *sound, "--trials=100000", "--fail-fast", env=inject("worker-crash", 100))
     assert (ran.lane["failures"], ran.finding["kind"]) == (1, "crash")
