@@ -74,8 +74,8 @@ class Account:
             "with its other legal outcomes.",
         )
 
-    def rounding(self, exact: Array, experiments: Iterable[Experiment], how: str = "f64") -> None:
-        """Excuses what is as near to `exact`, computed in `how`, as the reference gets."""
+    def rounding(self, exact: Array, experiments: Iterable[Experiment]) -> None:
+        """Excuses what is as near to `exact`, computed in f64, as the reference gets."""
         outcomes, bound = [self.plain], ORDER_MARGIN * _spread([self.plain], exact)
         within = self._within(exact, outcomes, bound)
         for run, margin in experiments:
@@ -95,7 +95,7 @@ class Account:
             allowed = bound[worst] + self._floor + self.tolerance * abs(exact[worst])
             note = (
                 f"Rounding and summation order account for it: the result is {np.max(errors):.2g} "
-                f"from the exact one ({self.name} in {how}), where they can make {allowed:.2g}."
+                f"from the exact one ({self.name} in f64), where they can make {allowed:.2g}."
             )
         self.excuse(within, note)
 

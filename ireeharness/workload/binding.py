@@ -105,10 +105,8 @@ def left_out(
 def placeholder(call: Call, modules: Sequence[Module]) -> Call:
     """The call with zeros for inputs. Without a name, it is of the main module's first function."""
     _, function = find(call.function or next(iter(modules[-1].functions), ""), modules)
-    letters = function.arguments[: _arity(function, results=False)]
-    types = declared_types(function) or [("", "")] * len(letters)
     texts = []
-    for letter, (dims, element) in zip(letters, types, strict=True):
+    for letter, (dims, element) in _typed_inputs(function):
         tensor = dims.replace("?", "1") + element if element in dtypes.NAMES else "(null)"
         texts.append("0" if letter in SCALAR_TYPES else tensor)
     return Call(call.function or function.name, tuple(parse_all(texts)))
@@ -142,12 +140,17 @@ def declared_types(function: Function, results: bool = False) -> list[tuple[str,
 
 def input_types(function: Function) -> list[str]:
     """As MLIR spells them, with an empty one for what is neither a number nor a known tensor."""
-    letters = function.arguments[: _arity(function, results=False)]
-    declared = declared_types(function) or [("", "")] * len(letters)
     return [
         SCALAR_TYPES.get(letter) or (element and f"tensor<{dims}{element}>")
-        for letter, (dims, element) in zip(letters, declared, strict=True)
+        for letter, (dims, element) in _typed_inputs(function)
     ]
+
+
+def _typed_inputs(function: Function) -> list[tuple[str, tuple[str, str]]]:
+    """Each input's letter of the calling convention, with its declared type if it has one."""
+    letters = function.arguments[: _arity(function, results=False)]
+    declared = declared_types(function) or [("", "")] * len(letters)
+    return list(zip(letters, declared, strict=True))
 
 
 def _arity(function: Function, results: bool) -> int:

@@ -111,11 +111,10 @@ class Interpreter:
                 return control.run(node, operands, run_body)
             return self._kernel(node, operands, graph)
         except kernels.Refusal as error:
-            if not (
-                node.bodies or refusals.is_of_the_inputs(node, operands, error, self._is_dynamic)
-            ):
-                raise _refusal(node, Origin(0), str(error)) from error
-            raise _refusal(node, origin_of(operands), str(error)) from error
+            given = node.bodies or refusals.is_of_the_inputs(
+                node, operands, error, self._is_dynamic
+            )
+            raise _refusal(node, origin_of(operands) if given else Origin(0), str(error)) from error
         except kernels.Unable as error:
             raise CannotTest(
                 f"Neither onnxruntime nor onnx.reference can run {_named(node)}: {error}"
