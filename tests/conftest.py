@@ -18,6 +18,7 @@ pytest_plugins = ["tests.inject.plugin"]
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
+CULPRITS = ROOT / "tests" / "culprits"
 
 settings.register_profile(
     "seeded",
@@ -89,13 +90,17 @@ def cli(tmp_path):
 
 @pytest.fixture(scope="session")
 def case():
-    """The arguments for a program in tests/cases, on its `bad` or `good` release."""
-    table = tomllib.loads((CASES / "cases.toml").read_text())
+    """The arguments for a program in tests/cases or tests/culprits, on one of its releases."""
+    table = {
+        name: entry | {"program": folder / f"{name}.mlir"}
+        for folder in (CASES, CULPRITS)
+        for name, entry in tomllib.loads((folder / "cases.toml").read_text()).items()
+    }
 
     def arguments(name, release="bad", expected=True):
         entry = table[name]
         return [
-            CASES / f"{name}.mlir",
+            entry["program"],
             *([f"--iree={entry[release]}"] if release else []),
             *(f"--input={value}" for value in entry["inputs"]),
             *(f"--expected-output={value}" for value in entry["expected"] if expected),

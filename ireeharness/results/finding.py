@@ -16,7 +16,9 @@ Kind = Literal[
     "crash",
     "hang",
     "error",
+    "compile-error",
     "wrong-result",
+    "non-finite",
 ]
 """Ordered from the most specific: a cause comes before the symptoms that it can have."""
 

@@ -129,14 +129,64 @@ class Window(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     command: str | None = None
 
 
-class Culprit(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Place(msgspec.Struct, frozen=True):
+    """An op of the user's program."""
+
+    op: str
+    """Such as `onnx.Gather`."""
+    source: str | None = None
+    """`file:line`, or its node as `results.nodes` spells that."""
+
+
+PassRole = Literal["crashes", "hangs", "refuses", "unsupported-op", "invalid-ir", "right-without"]
+"""What was shown of a pass. `unsupported-op`: it leaves an op that nothing can lower.
+`invalid-ir`: what it makes does not verify. `refuses`: it gives any other diagnostic."""
+
+
+class Culprit(Copyable, msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each part only where an experiment showed it."""
 
     window: Window | None = None
     op: str | None = None
-    """Such as `onnx.Gather`."""
+    """Such as `onnx.Gather`. Its line is the verdict's `source`."""
     node: str | None = None
     """Its name in the ONNX model."""
+    operands: list[str] = []
+    """A summary of each value that the op was given."""
+    error: str | None = None
+    """What is wrong with its result."""
+    iteration: int | None = None
+    """Of the innermost loop around it, from 0."""
+    group: list[Place] = []
+    """Where it could not be narrowed to one op: those that go wrong together. `op` is the last."""
+    pass_name: str | None = msgspec.field(default=None, name="pass")
+    """As iree-opt spells it."""
+    pass_role: PassRole | None = None
+    phase: str | None = None
+    """The phase of compilation, as `--compile-to` spells it."""
+    codegen: Literal["mlir", "llvm", "linker"] | None = None
+    """Which part of it, for a fault in making the kernels."""
+    reproducer: str | None = None
+    """The path of the pass's input."""
+    command: str | None = None
+    """Repeats the experiment that shows the pass, with IREE's own tools."""
+    flags: list[str] = []
+    """The user's flags, as typed, without which the fault goes."""
+
+
+class Reading(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one op computed, for a plot along the model."""
+
+    op: str
+    source: str | None = None
+    largest: float = 0.0
+    """The largest finite magnitude in its result."""
+    error: float | None = None
+    """The largest difference from what it should give for the operands that it had, over the
+    largest magnitude in that. `None` where nothing judged it."""
+    nans: int = 0
+    infinities: int = 0
+    is_culprit: bool = False
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):
@@ -164,6 +214,8 @@ class Verdict(msgspec.Struct, kw_only=True):
     """For `none`: whether an expected output or an outside reference judged the results."""
     culprit: Culprit | None = None
     sites: Coverage | None = None
+    profile: list[Reading] = []
+    """In the order of execution, where the ops' results were looked at. A long one is thinned."""
 
 
 Mode = Literal["unaided", "chaos", "holds"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
-RESIZE = Path(__file__).parent / "onnx-resize-floor.mlir"
+RESIZE = Path(__file__).parents[1] / "culprits" / "onnx-resize-floor.mlir"
 LOOKUP = """g (int64[2] tokens) => (float[2, 16] y) {
     ["embed/Gather"] rows = Gather(table, tokens)
     ["embed/Neg"] y = Neg(rows) }"""

@@ -22,7 +22,7 @@ from ireeharness.workload.options import WorkloadOptions
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
-RESIZE = Path(__file__).parent / "onnx-resize-floor.mlir"
+RESIZE = Path(__file__).parents[1] / "culprits" / "onnx-resize-floor.mlir"
 
 
 @pytest.fixture(params=["model", "mlir"])

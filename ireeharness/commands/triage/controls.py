@@ -87,6 +87,12 @@ class Controls:
         result = self.symptom.run.result
         return bool(self.symptom.lane.holds) or result.trials > _RARE * result.failures
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether every trial has shown the symptom, with nothing done to the schedule."""
+        result, lane = self.symptom.run.result, self.symptom.lane
+        return result.failures >= result.trials and not (lane.chaos or lane.holds)
+
     def trials_to_clear(self, risk: float = _ACCEPT) -> int:
         """How many clean trials show that a lane is free of the symptom."""
         if self.symptom.finding.step in (COMPILE, BEFORE_RUNNING):

@@ -1,18 +1,60 @@
-"""Says which ONNX node is at fault, where the verdict's source leaves no doubt of it."""
+"""Once the layer is known, runs the searches that can name the culprit in it."""
 
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from ireeharness.commands.triage.controls import Controls
+from ireeharness.commands.triage.investigation import Investigation
+from ireeharness.culprits.search import Failure, Lead
+from ireeharness.host import stopping
 from ireeharness.results import Verdict, nodes
 from ireeharness.results.report import Culprit
 from ireeharness.workload import Workload
+
+Search = Callable[[Failure], Lead]
 
 # In the other layers, a fault may only have happened to show in an op.
 _OF_AN_OP = ("compiler", "kernel", "input")
 
 
-def node(verdict: Verdict, workload: Workload) -> Culprit | None:
-    if verdict.layer not in _OF_AN_OP or not (named := nodes.parse(verdict.source)):
-        return None
+def seek(study: Investigation, controls: Controls, verdict: Verdict) -> None:
+    symptom = controls.symptom
+    workload = symptom.run.setting.workload if symptom.run.setting else study.workload
+    if workload.is_prebuilt or workload.is_executable or not controls.is_certain:
+        return
+    limits = study.limits_for(symptom.lane, study.seconds_left)
+    good = next(iter(controls.passed.values()), None)
+    failure = Failure(workload, symptom.lane, limits, symptom.finding, good)
+    searches = list(_searches(verdict, failure))
+    for done, search in enumerate(searches):
+        with stopping.within(study.seconds_left / (len(searches) - done)):
+            add(study, verdict, search(failure))
+
+
+def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
+    yield from ()
+
+
+def add(study: Investigation, verdict: Verdict, lead: Lead) -> None:
+    for row in lead.evidence:
+        study.remark(row.experiment, row.status, row.detail)
+    shown = {name: part for name, part in msgspec.structs.asdict(lead.culprit).items() if part}
+    if lead.culprit.iteration is not None:
+        shown["iteration"] = lead.culprit.iteration
+    if shown:
+        verdict.culprit = (verdict.culprit or Culprit()).replace(**shown)
+    verdict.source = lead.source or verdict.source
+    verdict.summary = f"{verdict.summary} {lead.summary}".strip()
+    verdict.profile = lead.profile or verdict.profile
+
+
+def name_node(verdict: Verdict, workload: Workload) -> None:
+    """Says which ONNX node is at fault, where the verdict's source leaves no doubt of it."""
+    culprit = verdict.culprit or Culprit()
+    if not (named := nodes.parse(verdict.source)) or not (culprit.op or verdict.layer in _OF_AN_OP):
+        return
     # A node that only moves data has no dispatch, and can make another's results wrong.
-    is_wrong = verdict.kind == "wrong-result" and verdict.layer != "input"
-    if is_wrong and workload.program.read_bytes().count(nodes.MARK.encode()) > 1:
-        return None
-    return Culprit(op=named.op, node=named.name)
+    is_wrong = verdict.kind == "wrong-result" and verdict.layer != "input" and not culprit.op
+    if not (is_wrong and workload.program.read_bytes().count(nodes.MARK.encode()) > 1):
+        verdict.culprit = culprit.replace(op=named.op, node=named.name)

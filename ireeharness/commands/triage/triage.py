@@ -88,7 +88,7 @@ def triage(
             command = rerun.with_holds(held, window.trials, arguments)
             report.verdict.culprit = Culprit(window=window.replace(command=command))
         else:
-            report.verdict.culprit = culprit.node(report.verdict, workload)
+            culprit.name_node(report.verdict, workload)
     return report
 
 
@@ -132,6 +132,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         verdict.dispatch, source = first_dispatch.find(study, controls)
         verdict.source = source or verdict.source
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
+    culprit.seek(study, controls, verdict)
     for result in study.lanes if controls.symptom.lane.holds else ():
         result.findings = list(map(by_likeness, result.findings))  # any of them may be shown
     if study.seconds_left:

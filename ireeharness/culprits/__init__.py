@@ -1,0 +1,1 @@
+"""Experiments that narrow a failure down to an op or a pass."""
