@@ -118,6 +118,20 @@ def _target(workload: Workload, lane: Lane, stock: bool) -> _Target:
     return _Target(target_flags, env, notes, probe)
 
 
+def compile_as_stock(workload: Workload, lane: Lane, limits: Limits, program: Path) -> Path:
+    """One program for the lane's backend and target, with no sanitizer and no probe."""
+    flags, env = stock_settings(workload, lane, program)
+    return compile_program(compiler_of(lane), program, flags, limits, env)
+
+
+def stock_settings(
+    workload: Workload, lane: Lane, program: Path
+) -> tuple[list[str], dict[str, str]]:
+    """The flags and the environment of `compile_as_stock`."""
+    target = _target(workload, lane.replace(sanitizer="plain", probe=False), stock=True)
+    return compile_flags.choose(workload, lane, program, target.flags), target.env
+
+
 def _checker(compiler: Compiler, contents: Sequence[vmfb.Module], limits: Limits) -> Path:
     source = cache.store("checks", "check.mlir", check_module.source(contents).encode())
     try:

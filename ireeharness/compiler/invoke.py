@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from ireeharness.compiler.diagnostic import first_error
+from ireeharness.compiler.ir.sources import user_source
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.own_files import LINKER_VARIABLE
 from ireeharness.compiler.tools import Compiler
@@ -24,6 +26,7 @@ from ireeharness.host.stamps import Stamps
 from ireeharness.host.watchdog import Watchdog
 from ireeharness.results import Fault, Finding, Limits
 from ireeharness.results.finding import COMPILE
+from ireeharness.results.signature import signature
 
 # GPT-2's 2 MB of MLIR compiles in under a minute, and a program of a few lines in a second or two.
 # These allow ten times that and more.
@@ -36,13 +39,19 @@ _WHO = "iree-compile"
 _CRASHES = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP")}
 _DIAGNOSTIC_LENGTH = 400
 _UNKNOWN_FLAG = re.compile(r"Unknown command line argument '[^']*'|for the --?\S+ option: .*")
-# How it reports on an op whose location is a name, as that of an ONNX node is.
-_AT_A_NAME = re.compile(r'^<unknown>:0: error: loc\("([^"]*)"\): ')
 _UNLOADABLE = re.compile(r"(?:error while loading shared|symbol lookup error|Library not loaded).*")
 
 
 class Declined(CannotTest):
-    """The compiler refused the program with a diagnostic."""
+    """The compiler refused a flag or the program."""
+
+
+class Refused(Declined):
+    """It refused the program with a diagnostic. `compiler.refusal` says whose fault that is."""
+
+    def __init__(self, compiler: Compiler, program: Path, finding: Finding) -> None:
+        super().__init__(finding.message, f"The whole message is in {finding.log}")
+        self.compiler, self.program, self.finding = compiler, program, finding
 
 
 def invoke(
@@ -152,19 +161,26 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
             f"iree-compile {compiler.name} does not start: {unloadable[0][:_DIAGNOSTIC_LENGTH]}",
             "Check that its build is whole, and that it finds its libraries.",
         )
-    lines = output.strip().splitlines() or ["it gave no reason"]
-    first = next((line for line in lines if "error" in line.lower()), lines[0])
-    first = _AT_A_NAME.sub(r"\1: error: ", first)[:_DIAGNOSTIC_LENGTH]
     log = cache.store("log", "iree-compile.log", output.encode())
-    if compiler.is_current and not _parses(compiler, program):
-        return UsageError(f"{program} is not valid MLIR: {first}", f"The whole message is in {log}")
-    return Declined(
-        f"iree-compile {compiler.name} declines the program: {first}",
-        f"The whole message is in {log}",
+    error = first_error(output)
+    source = user_source(error.places)
+    said = f"{f'{source}: ' if source else ''}error: {error.text}"[:_DIAGNOSTIC_LENGTH]
+    if compiler.is_current and not parses(compiler, program):
+        return UsageError(f"{program} is not valid MLIR: {said}", f"The whole message is in {log}")
+    finding = Finding(
+        kind="compile-error",
+        message=f"iree-compile {compiler.name} declines the program: {said}",
+        signature=signature("compile-error", error.gist),
+        site="compiler",
+        step=COMPILE,
+        source=source,
+        log=str(log),
     )
+    return Refused(compiler, program, finding)
 
 
-def _parses(compiler: Compiler, program: Path) -> bool:
-    argv = [str(compiler.tool("iree-opt")), "-", "-o", "/dev/null"]
+def parses(compiler: Compiler, program: Path) -> bool:
+    """Whether its iree-opt reads and verifies the program."""
+    argv = [str(compiler.tool("iree-opt")), "-", "-o", os.devnull]
     with _source(program) as source:
         return run(argv, stdin=source, who="iree-opt").returncode == 0

@@ -12,6 +12,7 @@ from ireeharness.host.watchdog import Pace
 from ireeharness.progress import activity
 from ireeharness.results import Finding, Lane, LaneResult, Limits, Sanitizer, Status
 from ireeharness.results.report import Evidence
+from ireeharness.trials import refusals
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.summary import blank_result
 from ireeharness.units import count
@@ -41,6 +42,8 @@ class Investigation:
     reference_needs_time: bool = False
     second_opinion: str | None = None
     """The release that the results are held to, for want of a reference."""
+    compile_error: Finding | None = None
+    """The one in the user's lane. A lane that is refused with any other is a skip."""
 
     @property
     def seconds_left(self) -> float:
@@ -83,6 +86,10 @@ class Investigation:
             with activity(f"Experiment: {name}"):
                 how |= {"seed": self.seed + seed, "fail_fast": True, "keep_partial": True}
                 run = run_lane(workload, lane, limits, **how)
+                if is_users:
+                    self.compile_error = refusals.follow(run, workload, lane, limits)
+                elif self.compile_error:
+                    refusals.compare(run, self.compile_error, workload, lane, limits)
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):
                 raise

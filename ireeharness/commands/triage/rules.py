@@ -129,6 +129,7 @@ _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are
 
 RULES = (
     # What the symptom says by itself.
+    Rule("compiler", lambda f: f.is_a("compile-error"), "iree-compile refuses a valid program."),
     Rule(
         "compiler",
         lambda f: f.symptom.site == "compiler" and not _too_little_memory(f),

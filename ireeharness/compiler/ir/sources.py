@@ -4,17 +4,16 @@ A library of kernels has a line for each too, but that is the outermost caller's
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ireeharness.compiler.ir.syntax import STDIN, STREAM_DISPATCH, indent
+from ireeharness.compiler.ir.syntax import STDIN, STREAM_DISPATCH, indent, unescape
 from ireeharness.results import nodes
 
 _ALIAS = re.compile(r"(#loc\d*) = loc\((.*)\)$")
 _LOCATION = re.compile(r" loc\((#loc\d*)\)$")
 _PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)"(?::(\d+))?')
-_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
 _KERNEL = re.compile(r'func\.func @"?([^\s"(]+)"?\((.*)')
 _BINDING = re.compile(r"(%\w+): !stream\.binding")
 _VIEW = re.compile(r"(%\w+) = (?:stream\.binding\.subspan|\w+\.dispatch\.tensor\.load) (%\w+)")
@@ -100,10 +99,8 @@ class Sources:
                     owner.indexing.append((binding, at[1]))
 
     def _resolve(self, location: str | None) -> str | None:
-        """The innermost frame that is the user's own, rather than an installed library's."""
-        frames = [f"{path}:{line}" for path, line in self._parts(location or "", set()) if line]
-        own = [frame for frame in frames if not _LIBRARY.search(frame)] or frames
-        return self.spell(own[0]) if own else None
+        line = _own_line(self._parts(location or "", set()))
+        return line and self.spell(line)
 
     def _nodes(self, locations: Iterable[str | None]) -> list[nodes.Node]:
         seen = set[str]()
@@ -117,11 +114,16 @@ class Sources:
                 seen.add(alias)
                 yield from self._parts(self._aliases.get(alias, ""), seen)
             elif path:
-                yield _unescape(path), int(line or 0)
+                yield unescape(path), int(line or 0)
 
 
-def _unescape(text: str) -> str:
-    def byte(escape: re.Match[bytes]) -> bytes:
-        return bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1]
+def user_source(places: Sequence[tuple[str, int]]) -> str | None:
+    """The ONNX nodes or the line that a location stands for. A place that is a name has line 0."""
+    named = list(dict.fromkeys(filter(None, (nodes.parse(name) for name, _ in places))))
+    return nodes.one_of(named) if named else _own_line(places)
 
-    return _ESCAPE.sub(byte, text.encode()).decode(errors="replace")
+
+def _own_line(places: Iterable[tuple[str, int]]) -> str | None:
+    """The innermost frame that is the user's own, rather than an installed library's."""
+    frames = [f"{path}:{line}" for path, line in places if line]
+    return next(iter([frame for frame in frames if not _LIBRARY.search(frame)] or frames), None)

@@ -13,6 +13,7 @@ STREAM_DISPATCH = re.compile(rf"stream\.cmd\.dispatch @{SYMBOL}::@({SYMBOL})(\[[
 """The kernel and the workload."""
 
 _TENSOR = re.compile(r"tensor<((?:(?:\d+|\?)x)*)(\w+(?:<\w+>)?)")
+_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
 _OPENING, _CLOSING = "<([{", ">)]}"
 
 
@@ -59,3 +60,12 @@ def split(text: str) -> list[str]:
             items.append(text[start:index].strip())
             start = index + 1
     return [*items, text[start:].strip()] if text.strip() else []
+
+
+def unescape(text: str) -> str:
+    """What stands between a string's quotes, as the text that it means."""
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if len(escape[1]) == 2 else escape[1]
+
+    return _ESCAPE.sub(byte, text.encode()).decode(errors="replace")
