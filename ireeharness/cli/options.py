@@ -90,6 +90,7 @@ def _sections() -> dict[str, list[click.Option]]:
                 "For floats, in place of the element type's.",
                 type=_Quantity("float", float, zero=True),
             ),
+            _option("--check-finite", "A NaN or an infinity in a result fails.", is_flag=True),
             _many("--parameters", "An .irpa, .gguf or .safetensors file.", "[SCOPE=]FILE"),
             _many("--module modules", "A program to load first; or the workload itself.", "FILE"),
             _option("--steps", "Training steps, or how often to make the calls.", "N", type=COUNT),

@@ -105,6 +105,7 @@ class Request:
             dims=_dims(values["dims"]),
             companions=modules,
             thresholds=comparing,
+            check_finite=values["check_finite"],
             arguments=program and program[1:],
         )
         limits = Limits(timeout=values["timeout"], memory=values["memory_limit"])

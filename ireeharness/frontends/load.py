@@ -45,7 +45,9 @@ FRONT_ENDS = (
     FrontEnd(
         "executable",
         lambda _, options: options.arguments is not None,
-        _CALL_OPTIONS | _MODEL_OPTIONS | {"steps": "--steps", "dims": "--dim"},
+        _CALL_OPTIONS
+        | _MODEL_OPTIONS
+        | {"steps": "--steps", "dims": "--dim", "check_finite": "--check-finite"},
         "an executable",
         makes_inputs=False,
     ),
@@ -90,7 +92,7 @@ def load(
     if not (front_end := next((f for f in FRONT_ENDS if f.takes(source, options)), None)):
         raise _unknown(source)
     for field, flag in front_end.refuses.items():
-        if getattr(options, field) not in (None, (), [], {}):
+        if getattr(options, field) not in (None, False, (), [], {}):
             cause = f"{flag} does not apply to {front_end.noun or source}"
             raise UsageError(cause, "Leave it out.")
     module = importlib.import_module(f"{__package__}.{front_end.module}")
@@ -109,6 +111,7 @@ def load(
         parameters=_parameters(workload, options.parameters),
         tolerance=workload.tolerance if options.tolerance is None else options.tolerance,
         thresholds=thresholds,
+        check_finite=workload.check_finite or options.check_finite,
         notes=tuple(notes),
     )
     if make_inputs and front_end.makes_inputs:

@@ -59,9 +59,19 @@ RULES: dict[Kind, Rule] = {
         "The alert's message quotes it.",
         f"Check the inputs against the error's text. {_TRIAGE}",
     ),
+    "compile-error": Rule(
+        "The compiler refuses a valid program.",
+        "The program parses and verifies, and iree-compile ends with the diagnostic in the alert.",
+        "`ireeharness triage` on the same workload looks for the op, the pass and a way around.",
+    ),
     "wrong-result": Rule(
         "A result differs from its reference.",
         "The reference is an expected output, a framework, another lane or other trials.",
         _TRIAGE,
+    ),
+    "non-finite": Rule(
+        "A result has a NaN or an infinity.",
+        "The alert's message says which result, and where in it.",
+        "`ireeharness triage` on the same workload looks for the op that makes it.",
     ),
 }

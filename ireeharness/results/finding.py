@@ -55,7 +55,7 @@ class Details(TypedDict, total=False):
     holds: str  # the sites that the trial held, with commas between, the latest first
     stacks_from: str  # the program that the stacks were taken under, if not the lane's own
     kernel_running: int  # 1 or 0, where the flight recorder can tell
-    # A wrong result. Without `against`, it differs from what the user expects.
+    # A wrong or non-finite result. A wrong one without `against` is not what the user expects.
     against: Against
     output: int
     first_index: str

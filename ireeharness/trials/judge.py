@@ -227,8 +227,7 @@ def _wrong(
     against: Against | None = None,
 ) -> Finding:
     """`name` and `against` say what it was compared with, if not what the user expects."""
-    names = setting.workload.calls[call].result_names
-    output = names[result] if result < len(names) else f"output {result}"
+    output = setting.workload.calls[call].result_name(result)
     function = setting.calls[call].function.name
     message = f"{output} of {function} {mismatch.description}"
     details = Details(

@@ -9,7 +9,7 @@ from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.results import Finding
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.signature import merge
-from ireeharness.trials import judge
+from ireeharness.trials import finite, judge
 from ireeharness.trials.judge import Judgement
 from ireeharness.trials.summary import summarize
 from ireeharness.trials.tally import Tally, Variant
@@ -149,11 +149,15 @@ class TrialLoop:
             if not faults:
                 stock = judge.rejected_by_stock(self.runner.setting.workload, trial)
                 example.notes += [*self.excuses, *list(stock.values())[:_MOST_NOTED]]
+                example.notes += finite.notes(self.runner.setting, trial)
             tally = tally.replace(example=example)
         return tally
 
     def _wrong_results(self, trial: Trial) -> list[Finding]:
-        wrong = judge.against_user(self.runner.setting, trial)
+        setting = self.runner.setting
+        wrong = judge.against_user(setting, trial)
+        if setting.workload.check_finite and (not_finite := finite.find(setting, trial)):
+            wrong.append(not_finite)
         if not self._has_computed:
             return wrong
         # Once the module has given bits that need no excuse, no others of its can have one.

@@ -30,6 +30,8 @@ class WorkloadOptions(BuiltinOptions):
     tolerance: float | None = None
     thresholds: Sequence[str] = ()
     """iree-run-module's `--expected_*_threshold`, `--expected_rtol` and `--equality_mode` flags."""
+    check_finite: bool = False
+    """Whether a NaN or an infinity in a result is a finding."""
     arguments: Sequence[str] | None = None
     """If not `None`, the source is an executable to run with these."""
 

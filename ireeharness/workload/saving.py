@@ -79,6 +79,7 @@ def describe(workload: Workload, folder: Folder, parameters: dict[str, list[str]
         run_flags=list(workload.run_flags),
         tolerance=workload.tolerance,
         thresholds=list(workload.thresholds),
+        check_finite=workload.check_finite,
         separate=workload.separate and len(workload.calls) > 1,
         stop_below=workload.stop_below,
         keep_heap=workload.keep_heap,

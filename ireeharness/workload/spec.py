@@ -48,6 +48,9 @@ class Call:
     def computed_by(self, result: int) -> str:
         return self.expected_from[result] if result < len(self.expected_from) else ""
 
+    def result_name(self, result: int) -> str:
+        return self.result_names[result] if result < len(self.result_names) else f"output {result}"
+
     def unchecked(self) -> "Call":
         return replace(self, expected=(), expected_from=())
 
@@ -151,6 +154,8 @@ class Workload:
     thresholds: tuple[str, ...] = ()
     """iree-run-module's flags, such as `--expected_rtol=0.1`. With any, what the user expects is
     compared as that tool does it."""
+    check_finite: bool = False
+    """Whether a NaN or an infinity in a result is a finding."""
     stop_below: float | None = None
     """Once a step's loss is below this, the remaining steps are left out."""
     separate: bool = False

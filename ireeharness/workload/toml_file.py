@@ -60,6 +60,7 @@ class WorkloadFile(_Table):
     """What the command line runs it on, unless `--driver` names another."""
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
     thresholds: list[str] = []
+    check_finite: bool = False
     separate: bool = False
     stop_below: float | None = None
     keep_heap: bool = False
@@ -110,6 +111,7 @@ def load(path: Path, options: WorkloadOptions) -> Workload:
         keep_heap=file.keep_heap,
         tolerance=file.tolerance,
         thresholds=tuple(file.thresholds),
+        check_finite=file.check_finite,
         separate=file.separate,
         stop_below=file.stop_below if options.steps is None else None,
     )

@@ -54,6 +54,7 @@ _SIGNS = {
         f'grep -q -e "^\\[FAILED\\]" -e "{check_module.FAILED}" "$out/log"',
         "a result is wrong",
     ),
+    "non-finite": ('grep -Eqi "[=[ ]-?(nan|inf)([] ]|$)" "$out/log"', "a result is not finite"),
     "memory-limit": (f'{_DIED} || grep -q RESOURCE_EXHAUSTED "$out/log"', "it ran out of memory"),
 }
 _KINDS_SEEN = (*_SIGNS, "stack-overflow")
@@ -137,7 +138,9 @@ def needs_harness(plan: Steps, manifest: Manifest) -> bool:
     if finding is None or finding.in_compiler:
         return False
     helped = settings.sanitizer != "plain" or settings.chaos or settings.holds
-    checked = helped or finding.kind not in _KINDS_SEEN
+    # A tool that checks its results does not print them.
+    unprinted = finding.kind == "non-finite" and plan.checks_results
+    checked = helped or unprinted or finding.kind not in _KINDS_SEEN
     return bool(plan.obstacle or checked or finding.details.get("tool") == "probe")
 
 
@@ -181,7 +184,8 @@ def _trials(plan: Steps, manifest: Manifest, timed: str) -> str:
     text += f'run() {{\n  {timed}iree-run-module "$@" \\\n    {plan.run}\n}}\n'
     text += "".join(f"{line}\n" for line in _memory_limit(finding))
     compares = _compares(plan, finding)
-    everything = f" {stock.PRINT_EVERYTHING}" if compares else ""
+    reads_results = compares or (finding and finding.kind == "non-finite")
+    everything = f" {stock.PRINT_EVERYTHING}" if reads_results else ""
     if compares:
         text += f'run --device=local-sync{everything} >"$out/first" 2>&1\n'
     text += (

@@ -40,11 +40,12 @@ def identify(workload: Workload, lane: Lane, seed: int) -> str:
     """Journals and shards hold this, so it must come out the same in every later release."""
     distinct = {id(call): call for call in workload.calls}
     calls = {key: _call_key(call) for key, call in distinct.items()}
+    later = ["check_finite"] if workload.check_finite else []
     return cache.key(
         [workload.program, *workload.companions, *workload.parameters],
         [calls[id(call)] for call in workload.calls],
         [workload.compile_flags, workload.cpu_flags, workload.run_flags, workload.arguments],
-        [workload.tolerance, workload.stop_below, *workload.thresholds],
+        [workload.tolerance, workload.stop_below, *workload.thresholds, *later],
         _lane_key(pinned(lane)),
         seed,
     )
