@@ -32,6 +32,7 @@ from ireeharness.results.signature import signature
 # These allow ten times that and more.
 _BASE_SECONDS = 60.0
 _BYTES_PER_SECOND = 2000
+_AGAIN_SECONDS = 4.0
 # --timeout is usually meant for the calls, so it never makes a hang of an ordinary compile.
 _LEAST_TIMEOUT = 10.0
 
@@ -60,20 +61,20 @@ def invoke(
     flags: Sequence[str],
     env: Mapping[str, str],
     limits: Limits,
+    tool: str = "iree-compile",
 ) -> None:
     """Raises `Fault`, `Declined`, or `UsageError` for a bad flag or an unreadable program."""
     unedited = Stamps.of([program])
     sized = program.stat().st_size / _BYTES_PER_SECOND
-    given = limits.timeout if limits.times_compiler else None
+    given = limits.timeout if limits.times_compiler and not limits.compile_patience else None
     timeout = given and max(given, _LEAST_TIMEOUT + sized)
-    argv = [str(compiler.tool("iree-compile")), "-", *flags]
-    with shell_safe_scratch() as scratch, _source(program) as source:
+    patience = limits.compile_patience or _BASE_SECONDS + sized
+    argv = [str(compiler.tool(tool)), "-", *flags]
+    with shell_safe_scratch() as scratch, source_of(program) as source:
         stacks = scratch / "stacks"
-        env = {**env, **sentinel.environment(stacks), "TMPDIR": str(scratch)}
-        env |= _quoted_linker(compiler)
-        env["LLVM_DISABLE_SYMBOLIZATION"] = "1"  # it takes seconds, and we have the symbols
+        env = {**env, **sentinel.environment(stacks), **environment(compiler, scratch)}
         with Child(argv, env=env, stdin=source, memory_limit=limits.memory) as child:
-            watchdog = Watchdog(_BASE_SECONDS + sized, timeout, limits.deadline)
+            watchdog = Watchdog(patience, timeout, limits.deadline)
             watchdog.is_asleep, watchdog.wanted_cores = child.is_asleep, child.wanted_cores
             stopped = supervise(child, watchdog.check)
             if stopped in ending.HANGS:
@@ -94,6 +95,17 @@ def invoke(
         if stopped or ended.returncode < 0 or "Stack dump:" in ended.output:
             raise Fault(_fault(ended, dumped, watchdog))
     raise _refusal(compiler, program, ended.output)
+
+
+def patience_after_hang(program: Path, limits: Limits) -> float:
+    """For `Limits.compile_patience`: still a few times what a program of that size needs."""
+    sized = program.stat().st_size / _BYTES_PER_SECOND
+    return max(limits.timeout or 0, _AGAIN_SECONDS + sized / 2)
+
+
+def environment(compiler: Compiler, scratch: Path) -> dict[str, str]:
+    """`scratch` is from `shell_safe_scratch`. LLVM would take seconds to symbolize a crash."""
+    return {"TMPDIR": str(scratch), "LLVM_DISABLE_SYMBOLIZATION": "1", **_quoted_linker(compiler)}
 
 
 def _as_behind_wrapper(ended: Ended) -> Ended:
@@ -124,7 +136,8 @@ def _is_one_word(path: Path) -> bool:
 
 
 @contextmanager
-def _source(program: Path) -> Iterator[IO[bytes]]:
+def source_of(program: Path) -> Iterator[IO[bytes]]:
+    """For the compiler's standard input."""
     with program.open("rb", buffering=0) as file:
         if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
             file.seek(0)
@@ -182,5 +195,5 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
 def parses(compiler: Compiler, program: Path) -> bool:
     """Whether its iree-opt reads and verifies the program."""
     argv = [str(compiler.tool("iree-opt")), "-", "-o", os.devnull]
-    with _source(program) as source:
+    with source_of(program) as source:
         return run(argv, stdin=source, who="iree-opt").returncode == 0
