@@ -6,6 +6,8 @@ import msgspec
 
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.investigation import Investigation
+from ireeharness.culprits.compiling import search as compiling
+from ireeharness.culprits.ops import prefix
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.host import stopping
 from ireeharness.results import Verdict, nodes
@@ -33,7 +35,11 @@ def seek(study: Investigation, controls: Controls, verdict: Verdict) -> None:
 
 
 def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
-    yield from ()
+    if verdict.layer == "compiler" and failure.finding.in_compiler:
+        yield compiling.find
+        return
+    if verdict.kind == "error" and verdict.layer in ("compiler", "kernel", "vmvx"):
+        yield prefix.find
 
 
 def add(study: Investigation, verdict: Verdict, lead: Lead) -> None:

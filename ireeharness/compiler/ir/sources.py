@@ -63,6 +63,16 @@ class Sources:
         lines = dict.fromkeys(filter(None, map(self._resolve, kernel.uses)))
         return [line for line in lines if line != self._resolve(kernel.location)]
 
+    def dispatches_at(self, source: str) -> list[str]:
+        """Those that have an op of that line or node."""
+
+        def has(kernel: _Kernel) -> bool:
+            inner = dict.fromkeys(kernel.inner)
+            named = (node.source for node in self._nodes(inner))
+            return source in named or source in map(self._resolve, inner)
+
+        return [name for name, kernel in self._kernels.items() if has(kernel)]
+
     def spell(self, source: str) -> str:
         """`file:line`, with the program's path where the compiler did not know it."""
         return f"{self._program}{source[len(STDIN) :]}" if source.startswith(STDIN) else source

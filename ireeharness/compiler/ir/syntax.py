@@ -14,6 +14,7 @@ STREAM_DISPATCH = re.compile(rf"stream\.cmd\.dispatch @{SYMBOL}::@({SYMBOL})(\[[
 
 _TENSOR = re.compile(r"tensor<((?:(?:\d+|\?)x)*)(\w+(?:<\w+>)?)")
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|.)")
+_PLACE = re.compile(r'"((?:[^"\\]|\\.)*)"(?::(\d+))?')
 _OPENING, _CLOSING = "<([{", ">)]}"
 
 
@@ -60,6 +61,11 @@ def split(text: str) -> list[str]:
             items.append(text[start:index].strip())
             start = index + 1
     return [*items, text[start:].strip()] if text.strip() else []
+
+
+def places(location: str) -> list[tuple[str, int]]:
+    """Each file in it with its line, and each name with 0. Callees come before their callers."""
+    return [(unescape(name), int(line or 0)) for name, line in _PLACE.findall(location)]
 
 
 def unescape(text: str) -> str:

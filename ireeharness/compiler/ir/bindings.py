@@ -1,0 +1,43 @@
+"""The compiler's Python bindings, as far as every release has them alike. Only for a child."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ireeharness.errors import CannotTest
+
+FUNCTIONS = ("func.func", "util.func")
+
+
+def load(site: Path) -> Any:
+    """`iree.compiler.ir`. `site` is the folder of the release whose syntax the program has."""
+    if str(site) not in sys.path:
+        sys.path.insert(0, str(site))
+    from iree.compiler import ir
+
+    return ir
+
+
+def parse(site: Path, source: Path) -> Any:
+    data = source.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    try:
+        return load(site).Module.parse(data)
+    except Exception as error:  # its class differs between releases
+        raise CannotTest(f"The compiler's bindings cannot read it: {str(error)[:200]}") from error
+
+
+def children(op: Any) -> list[Any]:
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [child.operation for block in blocks for child in block.operations]
+
+
+def has_body(op: Any) -> bool:
+    return op.name in FUNCTIONS and len(op.regions[0].blocks) > 0
+
+
+def body(function: Any) -> Any:
+    return function.regions[0].blocks[0]
+
+
+def attribute(op: Any, name: str) -> Any:
+    return op.attributes[name] if name in op.attributes else None  # noqa: SIM401 - it has no get
