@@ -7,14 +7,13 @@ notes in the same form. The linker prints `iree-lld: error: TEXT` before any of 
 import re
 from dataclasses import dataclass
 
-from ireeharness.compiler.ir.syntax import unescape
+from ireeharness.compiler.ir import syntax
 
 _HEAD = re.compile(r"(?:(?P<place>\S.*?): )??(?P<severity>error|warning|note|remark): (?P<text>.*)")
 _CARET = re.compile(r"\s*\^")
 _FILE_AND_LINE = re.compile(r"(.+?):(\d+)(?::\d+)?")
 # A location that is no plain file and line comes after `<unknown>:0: error: `, as MLIR spells it.
 _SPELLED = re.compile(r'loc\(((?:"(?:[^"\\]|\\.)*"|[^"])*?)\): ')
-_QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"(?::(\d+))?')
 _LINKER = re.compile(r"(?:^|[/\\.-])(?:lld|ld|ld64|wasm-ld|collect2)(?:\.\w+)?$")
 _CURRENT_OP = re.compile(r'see current operation:\s+(?:%[^=\n]*= )?"?([\w.$]+)')
 _OPERATOR = re.compile(r'"torch\.operator"\([^)]*\) <?\{name = "([^"]+)"|torch\.operator "([^"]+)"')
@@ -88,7 +87,7 @@ def _located(head: re.Match[str]) -> tuple[list[tuple[str, int]], str]:
         place, text = spelled[1], text[spelled.end() :]
     elif (plain := _FILE_AND_LINE.fullmatch(place)) and not place.startswith("loc("):
         return [(plain[1], int(plain[2]))] if int(plain[2]) else [], text
-    return [(unescape(name), int(line or 0)) for name, line in _QUOTED.findall(place)], text
+    return syntax.places(place), text
 
 
 def _op(text: str, with_notes: str) -> str | None:

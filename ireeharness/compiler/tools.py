@@ -83,14 +83,27 @@ class Compiler(ABC):
         name = cache.key(self.fingerprint, about, details)
         return cache.remember("compiler", name, f"Asking iree-compile {self.name} {about}", checked)
 
-    def flags_help(self) -> str:
-        """Its list of every flag."""
+    def flags_help(self, tool: str = "iree-compile") -> str:
+        """That tool's list of every flag."""
 
         def ask() -> str:
-            argv: child.Argv = [self.tool("iree-compile"), "--help-list-hidden"]
-            return child.run(argv, timeout=abilities.ASKING_SECONDS, who="iree-compile").output
+            argv: child.Argv = [self.tool(tool), "--help-list-hidden"]
+            return child.run(argv, timeout=abilities.ASKING_SECONDS, who=tool).output
 
-        return self.remember("for its flags", None, ask)
+        return self.remember("for its flags", tool, ask)
+
+    def known_flags(self, flags: Sequence[str], tool: str = "iree-compile") -> list[str]:
+        """Those of these that the tool has."""
+        known = set(re.findall(r"(?m)^  --?([\w-]+)", self.flags_help(tool)))
+        return [flag for flag in flags if flag.lstrip("-").partition("=")[0] in known]
+
+    def has_own(self, tool: str) -> bool:
+        """Whether the tool comes with this compiler. Old releases have no iree-opt."""
+        self.tool("iree-compile")  # so that a release which cannot be installed raises
+        try:
+            return bool(self.tool(tool))
+        except CannotTest:
+            return False
 
     @functools.cached_property
     def _asked_abilities(self) -> frozenset[Ability]:
@@ -175,6 +188,9 @@ class OwnCompiler(Compiler):
             return self._survey.program
         own = (folder / name for folder in self._survey.folders)
         return next(filter(Path.is_file, own), None) or releases.get().tool(name)
+
+    def has_own(self, tool: str) -> bool:
+        return any((folder / tool).is_file() for folder in self._survey.folders)
 
     def can(self, ability: Ability) -> bool:
         if ability is Ability.EDITABLE_FROM_PYTHON:

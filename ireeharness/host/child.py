@@ -60,7 +60,10 @@ class Ended:
 
 
 class Child:
-    """A running program. `env` adds to our environment; its output goes to a file."""
+    """A running program. `env` adds to our environment; its output goes to a file.
+
+    With `stderr`, its standard error goes to that descriptor instead.
+    """
 
     def __init__(
         self,
@@ -69,6 +72,7 @@ class Child:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         stdin: IO[bytes] | None = None,
+        stderr: int | None = None,
         pass_fds: Sequence[int] = (),
         memory_limit: int | None = None,
     ) -> None:
@@ -91,7 +95,7 @@ class Child:
                 argv,
                 stdin=stdin or subprocess.DEVNULL,
                 stdout=self._log,
-                stderr=self._log,
+                stderr=self._log if stderr is None else stderr,
                 env={**os.environ, **env} if env else None,
                 cwd=cwd,
                 pass_fds=pass_fds,

@@ -111,6 +111,8 @@ class Limits(Copyable, msgspec.Struct, frozen=True, kw_only=True):
     """Seconds that one call, or one compilation, may take before it counts as a hang."""
     times_compiler: bool = True
     """Whether `timeout` holds for the compiler too."""
+    compile_patience: float | None = None
+    """Seconds that make a hang of a compilation, once one like it has been waited out in full."""
     memory: int | None = None
     """Resident bytes for a child and its descendants."""
     deadline: float | None = None

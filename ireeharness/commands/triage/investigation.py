@@ -40,10 +40,12 @@ class Investigation:
     unchecked: list[str] = field(default_factory=list)
     """The results that no reference could judge, and why."""
     reference_needs_time: bool = False
+    checks_finite: bool = False
+    """Whether an infinity in a result is a symptom, as a NaN from finite inputs always is."""
     second_opinion: str | None = None
     """The release that the results are held to, for want of a reference."""
-    compile_error: Finding | None = None
-    """The one in the user's lane. A lane that is refused with any other is a skip."""
+    compile_failure: Finding | None = None
+    """In the user's lane. A lane that is refused with any other error is a skip."""
 
     @property
     def seconds_left(self) -> float:
@@ -87,19 +89,26 @@ class Investigation:
                 how |= {"seed": self.seed + seed, "fail_fast": True, "keep_partial": True}
                 run = run_lane(workload, lane, limits, **how)
                 if is_users:
-                    self.compile_error = refusals.follow(run, workload, lane, limits)
-                elif self.compile_error:
-                    refusals.compare(run, self.compile_error, workload, lane, limits)
+                    self._note_compilers_failure(run, lane, limits)
+                elif self.compile_failure:
+                    refusals.compare(run, self.compile_failure)
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):
                 raise
             run = LaneRun(blank_result(lane, str(error)))
+            if self.compile_failure and isinstance(error, UsageError):
+                refusals.pass_if_it_compiles(run, workload, lane, limits)
         if run.interrupted:
             self.record(name, run)
             raise KeyboardInterrupt
         if run.setting and workload is self.workload:
             self.paces.setdefault(lane, run.setting.pace)
         return run
+
+    def _note_compilers_failure(self, run: LaneRun, lane: Lane, limits: Limits) -> None:
+        refusals.follow(run, self.workload, lane, limits)
+        self.compile_failure = next((f for f in run.result.findings if f.in_compiler), None)
+        self.limits = refusals.limits_after(self.compile_failure, self.workload, self.limits)
 
     def record(self, name: str, run: LaneRun, remark: str = "") -> None:
         """Adds an experiment to the report, in place of an earlier one of that name."""
