@@ -11,8 +11,8 @@ from typing import Any, cast
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, extras, stopping
 from ireeharness.host.python import call_in_child
-from ireeharness.reference.job import LARGE_RESULT, Job, contents
-from ireeharness.workload import Results, Value, Workload
+from ireeharness.reference.job import LARGE_RESULT, Arrays, Job, contents
+from ireeharness.workload import NULL, Results, Value, Workload
 from ireeharness.workload.spec import Excuse, Intermediate
 
 # A program may loop for ever. The 124M model's experiments take a third of this.
@@ -28,7 +28,7 @@ class ChildReference:
     name: str
     package: str
     """The child's code. It has `bench.serve(function, job, more)`, through which it is asked for
-    `bench:results`, `bench:trace` and `excuses:find`."""
+    `bench:results`, `bench:exact`, `bench:trace` and `excuses:find`."""
     libraries: tuple[str, ...]
     """The distributions whose versions decide its answers."""
     extra: str | None = None
@@ -45,6 +45,14 @@ class ChildReference:
         job = replace(self._job(workload), stop_below=None)
         label = f"Running {workload.name} on {self.name}"
         return cast(Results, self._ask("bench:results", label, seconds, job))
+
+    def exact_results(self, workload: Workload, seconds: float = math.inf) -> Results:
+        job, label = replace(self._job(workload), stop_below=None), "Computing in f64"
+        found: dict[int, Arrays] = self._ask("bench:exact", label, seconds, job)
+        return {
+            call: [Value.of(array) if array.size else NULL for array in arrays]
+            for call, arrays in found.items()
+        }
 
     def intermediates(
         self, workload: Workload, call: int, seconds: float = math.inf

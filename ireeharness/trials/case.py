@@ -37,6 +37,8 @@ class Case:
             lane = lane_that_showed(finding, lane)
         if (window := report.window) and lane.hal_driver == "local-task":
             lane = lane.replace(chaos=False, holds=tuple(window.site.split(",")))
+        if finding.kind == "non-finite":
+            workload = replace(workload, check_finite=True)
         # A wrong result that the fault causes is all that stock tools can show of it.
         wrong = (f for f in report.all_findings() if f.kind == "wrong-result")
         effect = finding if finding.kind == "wrong-result" else next(wrong, None)

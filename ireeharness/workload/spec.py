@@ -100,6 +100,9 @@ class Reference(Protocol):
         Raises `InputRefused` where the framework that the program came from refuses the inputs.
         """
 
+    def exact_results(self, workload: "Workload", seconds: float = math.inf) -> Results:
+        """With every float computed in f64. A result of over a million elements may be `NULL`."""
+
     def intermediates(
         self, workload: "Workload", call: int, seconds: float = math.inf
     ) -> Sequence[Intermediate]:

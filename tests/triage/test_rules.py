@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ireeharness.commands.triage import first_dispatch
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, Observation
 from ireeharness.commands.triage.rules import decide
@@ -174,19 +173,6 @@ def test_growth_is_told_from_warming_up_and_from_a_single_jump():
 def test_a_peak_counts_against_the_program_s_own_needs():
     assert memory.outgrows(200 * MIB, 50 * MIB)
     assert not memory.outgrows(1500 * MIB, 1000 * MIB)
-
-
-def test_the_first_dispatch_to_differ():
-    def trace(*outputs):
-        blocks = (
-            f"=== d{n}::d{n} inputs ===\nf32=9\n\n=== d{n}::d{n} outputs ===\n{o}\n\n"
-            for n, o in enumerate(outputs)
-        )
-        return list(first_dispatch.parse("".join(blocks)))
-
-    good = trace("2xf32=1 2", "i32=3", "i32=4")
-    assert first_dispatch.first_difference(trace("2xf32=1 2.00001", "i32=7", "i32=8"), good) == "d1"
-    assert first_dispatch.first_difference(good, good) is None
 
 
 def test_a_runtime_that_lacks_a_check_does_not_convict_the_one_that_has_it():

@@ -6,17 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ireeharness.commands.shrink import isolate, stand_ins
+from ireeharness.commands.shrink import isolate, stand_ins, wrong_ops
 from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.commands.shrink.reduce import Reducer
 from ireeharness.compiler.compile import lower_to_flow
 from ireeharness.compiler.ir import flow
 from ireeharness.compiler.tools import compiler_of
+from ireeharness.culprits.search import Failure
 from ireeharness.engines.select import resolve
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, MachineTrouble, UsageError
+from ireeharness.host import stopping
 from ireeharness.host.machine import cores
 from ireeharness.progress import activity
-from ireeharness.results import Fault, Finding, Lane
+from ireeharness.results import Fault, Finding, Lane, Limits
+from ireeharness.trials import refusals
 from ireeharness.trials.baseline import held_to
 from ireeharness.trials.tracker import FailureTracker, Sighting
 from ireeharness.workload import Workload
@@ -46,7 +49,10 @@ class Shrinker:
         self.isolated: str | None = None
         self._tracker, self._deadline = tracker, deadline
         self._reducer: Reducer | None = None
+        self._earlier: list[Workload] = []
         self._fingerprint: object = None
+        self._judge: str | Lane | None = None
+        """What gives a part of the program its expected results, if the failure needs any."""
         # Once calls are cut, the expected results would fail for that alone.
         self._by_expected = (
             first.finding.kind == "wrong-result"
@@ -60,21 +66,21 @@ class Shrinker:
         if self._by_expected and len({_how_wrong(finding) for finding in findings}) == 1:
             self._fingerprint = _how_wrong(findings[0])
         if self.sighting.finding.in_compiler:
-            steps = [self._cut_flags, self._cut_files, self._reduce_program]
+            steps = [self._cut_compilation]
         else:
             steps = [
                 self._cut_calls,
                 self._cut_lane,
                 self._cut_flags,
                 self._cut_files,
-                self._isolate,
+                self._cut_out_ops if self._by_expected else self._isolate,
                 self._replace_recorded,
             ]
         for step in steps:
             step()
 
     def result(self) -> Workload:
-        if self._reducer:
+        if self._reducer and self.workload.program != self._whole.program:
             return self._reducer.with_calls(self.workload)
         # With every call left, the expected results hold again. They may be all that lets stock
         # tools show an overrun or a race.
@@ -87,6 +93,7 @@ class Shrinker:
             raise TimeoutError
         seen = self._tracker.sees(workload, lane or self.lane)
         if seen and self._fingerprint in (None, _how_wrong(seen.finding)):
+            self._earlier.append(self.workload)
             self.workload, self.lane, self.sighting = workload, lane or self.lane, seen
             return True
         return False
@@ -140,25 +147,72 @@ class Shrinker:
 
         self._cut(what, [(name, item) for name in fields for item in getattr(whole, name)], make)
 
+    def _cut_compilation(self) -> None:
+        """Each cut gets only a short while to hang. The last is then held to the full wait."""
+        limits, first = self._tracker.limits, self.sighting
+        if not limits.timeout:
+            self._tracker.limits = refusals.limits_after(first.finding, self.workload, limits)
+        try:
+            for step in (self._cut_flags, self._cut_files, self._reduce_program):
+                step()
+        except TimeoutError:
+            self._wait_in_full(limits, first)
+            raise
+        self._wait_in_full(limits, first)
+
+    def _wait_in_full(self, limits: Limits, first: Sighting) -> None:
+        """Goes back, in ever longer steps, from cuts that are only slow to one that hangs."""
+        if self._tracker.limits == limits:
+            return
+        self._tracker.limits, cuts, step = limits, [*self._earlier, self.workload], 1
+        with activity("Waiting out the hang of the smallest program"):
+            while len(cuts) > 1:
+                if seen := self._tracker.sees(cuts[-1], self.lane):
+                    self.workload, self.sighting = cuts[-1], seen
+                    return
+                cuts, step = cuts[: max(1, len(cuts) - step)], step * 2
+        self.workload, self.sighting = cuts[0], first
+
     def _reduce_program(self) -> None:
         def accept(program: Path) -> bool:
-            accepted = self._try(replace(self.workload, program=program))
-            self._reducer = reducer if accepted else self._reducer
-            return accepted
+            return self._try(replace(self.workload, program=program))
 
         try:
-            reducer = Reducer(compiler_of(self.lane), accept)
+            is_refusal = self.sighting.finding.kind == "compile-error"
+            self._reducer = Reducer(compiler_of(self.lane), accept, keep_constants=is_refusal)
             with activity("Reducing the program"):
-                reducer.reduce(self.workload.program)
+                self._reducer.reduce(self.workload.program)
         except CannotTest as error:
             self.notes.append(f"The program could not be reduced further. {error.cause}")
+
+    def _cut_out_ops(self) -> None:
+        """For a wrong result: the first op to go wrong, with the operands that it really had."""
+        lane = resolve(self.workload, self.lane)
+        failure = Failure(self.workload, lane, self._tracker.limits, self.sighting.finding)
+        with stopping.within(self._deadline - time.monotonic()):
+            self._judge, failure = wrong_ops.with_judge(failure, self._good)
+            try:
+                cuts = wrong_ops.Cuts(failure)
+                if any(map(self._try_alone, cuts)):
+                    self.isolated = cuts.dispatch if self.sighting.dispatches == 1 else None
+                    self.notes.append(cuts.origin)
+                elif cuts.any_tried:
+                    self.notes.append(
+                        f"{cuts.origin} By itself it is right, so it was not cut out."
+                    )
+            except MachineTrouble:
+                raise
+            except CannotTest as error:
+                self.notes.append(f"No op was cut out. {error}")
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
 
     def _isolate(self) -> None:
         finding = self.sighting.finding
         if self.sighting.dispatches == 1 and len(self.workload.calls) == 1:
             self.isolated = finding.dispatch
             return
-        if not (self._by_expected or finding.site == "kernel"):
+        if finding.site != "kernel":
             self.notes.append("No dispatch was isolated, as the failure was not seen in a kernel.")
             return
         try:
@@ -178,7 +232,6 @@ class Shrinker:
         named = [one for one in program.launches if one.name == self.sighting.finding.dispatch]
         if not (suspects := named or list(program.launches)):
             return False
-        held_to(whole, self._judge, self.lane, limits)  # it must get the whole right
         recorder = isolate.Recorder(whole, self.lane, limits, program, suspects)
         for launch in suspects:
             for inputs in recorder.inputs(launch):
@@ -208,6 +261,8 @@ class Shrinker:
 
     def _replace_recorded(self) -> None:
         """The real inputs had to fail first, or plain ones could show a fault of their own."""
+        if self._by_expected and not self._judge:
+            return
         with activity("Trying plain values"):
             for value in stand_ins.worth_replacing(self.workload):
                 for candidate in stand_ins.candidates(self.workload.unchecked(), value):
@@ -215,15 +270,8 @@ class Shrinker:
                         self.notes.append(f"Plain values stand in for the real {value.type}.")
                         break
 
-    @property
-    def _judge(self) -> str | None:
-        """The driver that gives a dispatch its expected results, if the failure needs any."""
-        if not self._by_expected:
-            return None
-        return "local-task" if self.lane.target_backend == "vmvx" else "vmvx"
-
     def _try_alone(self, alone: Workload) -> bool:
-        """By itself, the dispatch may get another name, and a wrong result is one of its own."""
+        """By itself, a dispatch may get another name, and a wrong result is one of its own."""
         if time.monotonic() > self._deadline:
             raise TimeoutError
         try:
@@ -233,8 +281,8 @@ class Shrinker:
         if seen := self._tracker.sees(alone, self.lane, like=self.sighting.finding):
             self._tracker.expect(seen.finding)
             self.workload, self.sighting = alone, seen
-            if judge := self._judge:
-                self.notes.append(f"The dispatch's expected results are those that {judge} gives.")
+            if self._judge and (name := alone.calls[0].computed_by(0)):
+                self.notes.append(f"Its expected results are those that {name} gives.")
         return seen is not None
 
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
+from ireeharness.commands.triage import not_finite
 from ireeharness.commands.triage.controls import Controls
-from ireeharness.commands.triage.investigation import Investigation
+from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.culprits.compiling import search as compiling
-from ireeharness.culprits.ops import prefix
+from ireeharness.culprits.ops import dispatches, find, prefix
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.host import stopping
-from ireeharness.results import Verdict, nodes
+from ireeharness.results import Finding, Lane, Verdict, nodes
 from ireeharness.results.report import Culprit
 from ireeharness.workload import Workload
 
@@ -21,17 +22,24 @@ _OF_AN_OP = ("compiler", "kernel", "input")
 
 
 def seek(study: Investigation, controls: Controls, verdict: Verdict) -> None:
-    symptom = controls.symptom
-    workload = symptom.run.setting.workload if symptom.run.setting else study.workload
-    if workload.is_prebuilt or workload.is_executable or not controls.is_certain:
+    failure = _failure(study, controls.symptom, next(iter(controls.passed.values()), None))
+    if failure.workload.is_prebuilt or failure.workload.is_executable or not controls.is_certain:
         return
-    limits = study.limits_for(symptom.lane, study.seconds_left)
-    good = next(iter(controls.passed.values()), None)
-    failure = Failure(workload, symptom.lane, limits, symptom.finding, good)
     searches = list(_searches(verdict, failure))
     for done, search in enumerate(searches):
         with stopping.within(study.seconds_left / (len(searches) - done)):
             add(study, verdict, search(failure))
+
+
+def seek_non_finite(study: Investigation, symptom: Symptom, verdict: Verdict) -> None:
+    in_reference = not_finite.is_in_reference(study, symptom)
+    add(study, verdict, find.non_finite_op(_failure(study, symptom), in_reference))
+
+
+def _failure(study: Investigation, symptom: Symptom, good: Lane | None = None) -> Failure:
+    workload = symptom.run.setting.workload if symptom.run.setting else study.workload
+    limits = study.limits_for(symptom.lane, study.seconds_left)
+    return Failure(workload, symptom.lane, limits, symptom.finding, good)
 
 
 def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
@@ -40,6 +48,18 @@ def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
         return
     if verdict.kind == "error" and verdict.layer in ("compiler", "kernel", "vmvx"):
         yield prefix.find
+    if verdict.kind in ("out-of-bounds", "race") and (source := verdict.source):
+        yield lambda failure: find.op_at(failure, source)
+    if verdict.kind == "wrong-result" and not is_in_doubt(verdict, failure.finding):
+        if verdict.layer == "input":
+            yield find.unexpected_op
+        elif verdict.layer not in ("scheduler", "runtime"):
+            yield find.wrong_op
+
+
+def is_in_doubt(verdict: Verdict, finding: Finding) -> bool:
+    """Whether a check that failed may itself be wrong, and so keeps its own line."""
+    return verdict.layer in ("undetermined", "input") and "check" in finding.details
 
 
 def add(study: Investigation, verdict: Verdict, lead: Lead) -> None:
@@ -53,6 +73,13 @@ def add(study: Investigation, verdict: Verdict, lead: Lead) -> None:
     verdict.source = lead.source or verdict.source
     verdict.summary = f"{verdict.summary} {lead.summary}".strip()
     verdict.profile = lead.profile or verdict.profile
+
+
+def name_dispatch(verdict: Verdict, symptom: Symptom) -> None:
+    """For a wrong result."""
+    of_op = verdict.source if verdict.culprit and verdict.culprit.op else None
+    verdict.dispatch, source = dispatches.guilty(symptom.run, of_op)
+    verdict.source = source or verdict.source
 
 
 def name_node(verdict: Verdict, workload: Workload) -> None:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from ireeharness.commands.triage import consensus, variations
+from ireeharness.commands.triage import consensus, not_finite, variations
 from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation, Symptom
@@ -69,6 +69,7 @@ class Discovery:
             self._peak_memory,
             lambda: self.chance.search(burst, ("unaided", "chaos"), _FIRST_TRIALS),
             self._sanitizers,
+            lambda: not_finite.symptom(study, lane, first),
             self._memory_over_steps,
             self._rare_faults,
         ]
@@ -128,6 +129,8 @@ class Discovery:
         else:
             unchecked = False
         if not unchecked and (symptom := self._judged()):
+            return symptom
+        if symptom := not_finite.symptom(study, self._lane, first, judged=True):
             return symptom
         for experiment in (X.SYNC, X.TASK, X.NATIVE, X.VMVX):
             self._run_once(experiment)

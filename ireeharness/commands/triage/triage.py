@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, consensus, culprit, first_dispatch, gaps, near_miss
+from ireeharness.commands.triage import advice, consensus, culprit, gaps, near_miss, not_finite
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
@@ -51,7 +52,10 @@ def triage(
     for the command that repeats a hold.
     """
     lane = resolve(workload, lane or Lane())
-    study = Investigation(workload, limits or Limits(), seed, runtimes or {}, lane)
+    # A NaN must first be held against the reference, so no lane may fail for it before that.
+    lenient = replace(workload, check_finite=False)
+    study = Investigation(lenient, limits or Limits(), seed, runtimes or {}, lane)
+    study.checks_finite = workload.check_finite
     if lane.on_cpu:
         lane = lane.on_driver(lane.hal_driver)
     report = Report(command="triage", workload=workload.name, lanes=study.lanes)
@@ -99,6 +103,11 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         next_step = "Give the correct result with --expected-output."
         report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
         return
+    not_finite.explain(study, symptom)
+    if symptom.finding.kind == "non-finite":
+        report.verdict = not_finite.verdict(study, symptom)
+        culprit.seek_non_finite(study, symptom, report.verdict)
+        return
     consensus.ask_framework(study, symptom)
     controls = Controls(study, symptom, discovery.first_runs, discovery.chance)
     facts, decision = _experiment(study, controls)
@@ -124,15 +133,11 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         )
     if study.workload.doubt and verdict.layer == "undetermined":
         verdict.next_step = "Give real inputs with --input."
-    # A check that may itself be wrong keeps its own line.
-    in_doubt = verdict.layer == "undetermined" and "check" in decision.cause.details
-    if verdict.kind == "wrong-result" and not (
-        verdict.dispatch or verdict.layer == "input" or in_doubt
-    ):
-        verdict.dispatch, source = first_dispatch.find(study, controls)
-        verdict.source = source or verdict.source
     verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
     culprit.seek(study, controls, verdict)
+    is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
+    if verdict.kind == "wrong-result" and is_irees and not verdict.dispatch:
+        culprit.name_dispatch(verdict, controls.symptom)
     for result in study.lanes if controls.symptom.lane.holds else ():
         result.findings = list(map(by_likeness, result.findings))  # any of them may be shown
     if study.seconds_left:

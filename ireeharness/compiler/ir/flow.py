@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ireeharness.compiler.ir.syntax import SYMBOL, VALUE, body, split, tensor_types
 
 _LAUNCH = re.compile(rf"\s*(?:%\S+ = )?flow\.dispatch @({SYMBOL})::@({SYMBOL})(.*)")
+_CALL = re.compile(r"(\[.*?\])?\((.*?)\)(?: \{.*\})?")
 _VALUE = re.compile(VALUE)
 _CONSTANT = re.compile(rf"\s*({VALUE}) = (arith\.constant (?!dense).*)")
 _FUNCTION = re.compile(r"\s*(?:(?:util|func)\.func|util\.initializer)\b")
@@ -135,20 +136,22 @@ def _launch(
     """`None` for a launch that is not of tensors and numbers alone."""
     names = {old: f"%v{i}" for i, old in enumerate(dict.fromkeys(_VALUE.findall(match[3])))}
     rest = _VALUE.sub(lambda value: names[value[0]], match[3])
-    parts = re.fullmatch(r"(\[.*?\])?\((.*?)\)(?: \{.*\})? : \((.*?)\) -> (.*)", rest)
-    if not parts or "!" in parts[3]:
+    # A type's encoding can hold brackets, colons and arrows of its own.
+    call, *signature = split(rest, " : ")
+    parts, sides = _CALL.fullmatch(call), split(" : ".join(signature), " -> ")
+    if not parts or len(sides) != 2 or "!" in sides[0]:
         return None
+    taken, given = sides
     types = dict.fromkeys(names.values(), "index")  # the workload and the sizes
-    types |= dict(zip(split(parts[2]), split(parts[3]), strict=True))
+    types |= dict(zip(split(parts[2]), split(taken[1:-1]), strict=True))
     fixed = {names[old]: constants[old] for old in names if old in constants}
-    listed = parts[4][1:-1] if parts[4].startswith("(") else parts[4]
-    results = [result.rpartition(" as ")[2] for result in split(listed)]
+    listed = given[1:-1] if given.startswith("(") else given
+    results = [split(result, " as ")[-1] for result in split(listed)]
     launch = Launch(
         match[1],
         match[2].strip('"'),
         # Where it is to run is a name in the old program.
-        f"flow.dispatch @{match[1]}::@{match[2]}{parts[1] or ''}({parts[2]}) : ({parts[3]}) -> "
-        + parts[4],
+        f"flow.dispatch @{match[1]}::@{match[2]}{parts[1] or ''}({parts[2]}) : {taken} -> {given}",
         tuple((name, kind) for name, kind in types.items() if name not in fixed),
         tuple(fixed.items()),
         tuple(_bare(types.get(result.partition("{")[0], result)) for result in results),

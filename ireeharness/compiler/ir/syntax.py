@@ -51,15 +51,15 @@ def body(opening: str, lines: Iterator[str]) -> Iterator[str]:
     raise Truncated
 
 
-def split(text: str) -> list[str]:
-    """At the commas that no bracket encloses."""
+def split(text: str, separator: str = ",") -> list[str]:
+    """At each separator that no bracket encloses."""
     items, depth, start = [], 0, 0
     for index, letter in enumerate(text):
         arrow = text[index - 1 : index + 1] == "->"
         depth += (letter in _OPENING) - (letter in _CLOSING and not arrow)
-        if letter == "," and not depth:
+        if not depth and index >= start and text.startswith(separator, index):
             items.append(text[start:index].strip())
-            start = index + 1
+            start = index + len(separator)
     return [*items, text[start:].strip()] if text.strip() else []
 
 

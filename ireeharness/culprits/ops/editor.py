@@ -128,6 +128,8 @@ def _within(op: Any) -> Iterator[Any]:
 def _role(name: str, op: Any) -> Role:
     if name in (*_LOADS, *_STORES):
         return "load" if name in _LOADS else "store"
+    if name.startswith("check."):
+        return "check"
     if _CONSTANT.fullmatch(name) and not len(op.operands):
         return "constant"
     if _UNDEFINED.fullmatch(name):

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ireeharness.results.report import Place
 from ireeharness.workload import dtypes
 
-Role = Literal["computes", "constant", "undefined", "converts", "load", "store"]
+Role = Literal["computes", "constant", "undefined", "converts", "load", "store", "check"]
 """`undefined` gives a tensor whose elements are yet to be written. `converts` changes only how a
 value is typed or held."""
 
@@ -71,6 +71,17 @@ class Function:
 
     def maker(self, value: int) -> Step | None:
         return self.steps[self.makers[value]] if value in self.makers else None
+
+    @cached_property
+    def stores(self) -> dict[str, int]:
+        """The value that it leaves in each global."""
+        return {step.variable: step.operands[0] for step in self.steps if step.role == "store"}
+
+    @property
+    def effects(self) -> list[int]:
+        """The values that it stores or checks."""
+        checked = (v for step in self.steps if step.role == "check" for v in step.operands)
+        return [*self.stores.values(), *filter(self.is_passable_tensor, checked)]
 
     @cached_property
     def watchable(self) -> tuple[int, ...]:

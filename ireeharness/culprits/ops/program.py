@@ -10,6 +10,7 @@ from ireeharness.culprits.ops.outline import Edit, Function
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, releases
 from ireeharness.host.python import call_in_child
+from ireeharness.reference.choice import reference_for
 from ireeharness.results import Lane
 from ireeharness.workload import Call, Workload
 
@@ -68,6 +69,7 @@ def with_program(workload: Workload, program: Path, calls: Sequence[Call]) -> Wo
         workload,
         program=program,
         calls=tuple(calls),
+        reference=workload.reference and reference_for(program),
         stop_below=None,
         check_finite=False,
         least_memory=0,

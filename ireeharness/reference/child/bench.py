@@ -11,6 +11,7 @@ from iree.compiler import ir
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache
+from ireeharness.reference.child import precision
 from ireeharness.reference.child.editor import Rewrite
 from ireeharness.reference.child.machine import Machine
 from ireeharness.reference.child.unit import Program
@@ -71,6 +72,10 @@ def serve(function: str, job: Job, more: Sequence[object]) -> object:
 
 def results(bench: Bench) -> Results:
     return {call: [Value.of(array) for array in arrays] for call, arrays in bench.plain.items()}
+
+
+def exact(bench: Bench) -> dict[int, Arrays]:
+    return next(iter(bench.outcomes([precision.widened])), bench.plain)
 
 
 def trace(bench: Bench) -> list[Intermediate]:

@@ -12,7 +12,7 @@ from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageEr
 from ireeharness.host import cache
 from ireeharness.reference.job import Arrays, Job, play
 from ireeharness.reference.onnx_child import from_model
-from ireeharness.reference.onnx_child.arithmetic import Arithmetic
+from ireeharness.reference.onnx_child.arithmetic import Arithmetic, Exact
 from ireeharness.reference.onnx_child.graph import Graph, Node
 from ireeharness.reference.onnx_child.held import Held, Origin
 from ireeharness.reference.onnx_child.interpreter import Interpreter, Observer
@@ -129,6 +129,10 @@ def results(bench: Bench) -> tuple[Results, str]:
         for call, arrays in plain.results.items()
     }
     return values, plain.name
+
+
+def exact(bench: Bench) -> dict[int, Arrays]:
+    return bench.outcome(Exact, ())
 
 
 def trace(bench: Bench) -> list[Intermediate]:

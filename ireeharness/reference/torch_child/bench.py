@@ -14,6 +14,7 @@ from ireeharness.reference.job import Arrays, Job
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.aten import FAILURES
 from ireeharness.reference.torch_child.machine import Machine, Outcome
+from ireeharness.reference.torch_child.precision import Widened
 from ireeharness.reference.torch_child.program import Program
 from ireeharness.workload import NULL, Results, Value, dtypes
 from ireeharness.workload.spec import Intermediate
@@ -83,6 +84,10 @@ def results(bench: Bench) -> Results:
         ]
         for call, arrays in plain.results.items()
     }
+
+
+def exact(bench: Bench) -> dict[int, Arrays]:
+    return next(iter(bench.outcomes(Widened, ())), bench.plain.results)
 
 
 def trace(bench: Bench) -> list[Intermediate]:

@@ -1,0 +1,171 @@
+"""Finds the earliest op whose result is wrong for the operands that it had.
+
+A judge, which is the reference or a good lane, computes each op again from IREE's own operands.
+So an error shows only where it arises, whether it grows or fades later, and rounding never adds up.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ireeharness.compiler import flags
+from ireeharness.compiler.tools import compiler_of
+from ireeharness.culprits.ops import errors
+from ireeharness.culprits.ops.narrowing import Blame, Goal, Question, ends
+from ireeharness.culprits.ops.runners import Party
+from ireeharness.culprits.ops.watching import Runner, Seen
+from ireeharness.errors import CannotTest, MachineTrouble
+from ireeharness.host import stopping
+from ireeharness.trials.judge import reference_of
+from ireeharness.workload import Results, Value, Workload, dtypes
+from ireeharness.workload.compare import compare, scaled, tolerance_of
+
+_JITTERS = 2
+# Each takes the reference some seconds.
+_MOST_EXCUSES = 6
+
+
+class _Suspect(NamedTuple):
+    call: int
+    value: int
+    right: Value
+    error: errors.Error
+    is_plain: bool
+    """Whether it would count as wrong as a result of the program, too."""
+
+
+@dataclass
+class WrongValue(Question):
+    faulty: Runner
+    judge: Party
+    excuses: bool = True
+    """Whether the reference is asked if a difference is benign."""
+    tolerance: float | None = None
+    judged: int = 0
+    """The most values that the judge has computed of one run."""
+
+    def run(self, workload: Workload) -> Results | None:
+        return self.faulty(workload)
+
+    def run_soundly(self, workload: Workload) -> Results | None:
+        return self.judge.run(workload)
+
+    def first_faulty(self, workload: Workload, sound: Results) -> tuple[int, int] | None:
+        differing = [
+            (not _is_plain(actual, right), call, result)
+            for call, results in (self.faulty(workload) or {}).items()
+            for result, (actual, right) in enumerate(zip(results, sound[call], strict=True))
+            if self._error(actual, right).wrong
+        ]
+        return min(differing)[1:] if differing else None
+
+    def blame(self, seen: Seen, goal: Goal) -> Blame | None:
+        shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
+        if goal.right and shown and not self._error(shown, goal.right).wrong:
+            return None
+        sizes, faint = dict[int, dict[int, float]](), list[_Suspect]()
+        asked = 0
+        for call in seen.subject.calls:
+            suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
+            faint += (suspect for suspect in suspects if not suspect.is_plain)
+            for suspect in (suspect for suspect in suspects if suspect.is_plain):
+                if (asked := asked + 1) > _MOST_EXCUSES:
+                    return None
+                if not self._is_excused(seen, suspect):
+                    return self._blamed(seen, suspect, sizes[call])
+        # Among small values rounding leaves more doubt, so the clearest error comes first.
+        for suspect in sorted(faint, key=lambda s: -s.error.size)[: _MOST_EXCUSES - asked]:
+            if not self._is_excused(seen, suspect):
+                return self._blamed(seen, suspect, sizes[suspect.call])
+        return None
+
+    def _error(self, actual: Value, right: Value, nearby: Sequence[Value] = ()) -> errors.Error:
+        return errors.measure(actual, right, nearby, self.tolerance) or errors.Error(0, 0.0)
+
+    def _suspects(
+        self, seen: Seen, call: int, goal: Goal, sizes: dict[int, float]
+    ) -> list[_Suspect]:
+        """In the order of execution. It fills in the size of each value's error."""
+        function, values, known = seen.subject.function(call), seen.values[call], seen.known(call)
+        reached = function.cone(ends(seen.subject, call, goal)).steps
+        targets = [
+            value
+            for at in reached
+            for value in function.steps[at].results
+            if value in known and _is_computed(seen, call, value)
+        ]
+        if not targets:
+            return []
+        if not (found := self._again(seen, call, targets, known)):
+            # A wrong index or size can stop the judge, so now it computes the integers itself.
+            known = {n for n in known if n not in targets or dtypes.is_float(values[n].dtype)}
+            if not (found := self._again(seen, call, targets, known)):
+                raise CannotTest(f"{self.judge.name} cannot run the program's ops")
+        right = dict(zip(targets, found[0], strict=True))
+        measured = {n: errors.measure(values[n], right[n], (), self.tolerance) for n in targets}
+        sizes |= {n: error.size for n, error in measured.items() if error}
+        self.judged = max(self.judged, len(sizes))
+        if not (differing := [n for n, error in measured.items() if error and error.wrong]):
+            return []
+        nearby = self._again(seen, call, differing, known, _JITTERS) or {}
+        return [
+            _Suspect(call, n, right[n], error, _is_plain(values[n], right[n]))
+            for index, n in enumerate(differing)
+            if (
+                error := self._error(values[n], right[n], [r[index] for r in nearby.values()])
+            ).wrong
+        ]
+
+    def _again(
+        self, seen: Seen, call: int, targets: Sequence[int], known: set[int], jitters: int = 0
+    ) -> Results | None:
+        """What the judge computes for each target, from the nearest known values."""
+        workload, edge = seen.cut(call, targets, known)
+
+        def moved(jitter: int) -> Iterator[Value]:
+            return (errors.jitter(seen.values[call][n], n * jitters + jitter) for n in edge)
+
+        calls = [replace(workload.calls[0], inputs=tuple(moved(i))) for i in range(jitters)]
+        return self.judge.run(replace(workload, calls=tuple(calls) or workload.calls))
+
+    def _is_excused(self, seen: Seen, suspect: _Suspect) -> bool:
+        if not self.excuses:
+            return False
+        workload, _ = seen.cut(suspect.call, [suspect.value])
+        lane, actual = seen.subject.lane, seen.values[suspect.call][suspect.value]
+        demoted = compiler_of(lane).demoted_types(flags.of_user(workload, lane))
+        try:
+            excuse = reference_of(workload).excuse(workload, 0, 0, actual, demoted)
+        except (MachineTrouble, stopping.OutOfTime):
+            raise
+        except CannotTest:
+            return False
+        # Small values agree by the usual tolerance, whatever they are.
+        return excuse is not None and (suspect.is_plain or not excuse.agrees)
+
+    def _blamed(self, seen: Seen, suspect: _Suspect, sizes: dict[int, float]) -> Blame:
+        actual, right = seen.values[suspect.call][suspect.value], suspect.right
+        bound = tolerance_of(actual.dtype)
+        relative = scaled(bound, right.dtype, right.array)._replace(absolute=0)
+        mismatch = compare(
+            _as_wide_as(actual, right), right, tolerance=bound if suspect.is_plain else relative
+        )
+        error = f"Against {self.judge.name}, it {mismatch.description if mismatch else 'differs'}"
+        return Blame(seen, suspect.call, suspect.value, error, right, sizes)
+
+
+def _is_computed(seen: Seen, call: int, value: int) -> bool:
+    function = seen.subject.function(call)
+    return bool(function.ops_among(function.cone([value], seen.values[call]).steps))
+
+
+def _is_plain(actual: Value, right: Value) -> bool:
+    bound = scaled(tolerance_of(actual.dtype), right.dtype, right.array)
+    return compare(_as_wide_as(actual, right), right, tolerance=bound) is not None
+
+
+def _as_wide_as(actual: Value, right: Value) -> Value:
+    """The compiler may have demoted its type, and exact arithmetic is in a wider one."""
+    if actual.array.itemsize < right.array.itemsize:
+        return Value(actual.array.astype(right.array.dtype), right.dtype)
+    return actual
