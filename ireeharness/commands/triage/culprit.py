@@ -9,6 +9,7 @@ from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.culprits.compiling import search as compiling
 from ireeharness.culprits.ops import dispatches, find, prefix
+from ireeharness.culprits.passes import search as passes
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.host import stopping
 from ireeharness.results import Finding, Lane, Verdict, nodes
@@ -19,10 +20,11 @@ Search = Callable[[Failure], Lead]
 
 # In the other layers, a fault may only have happened to show in an op.
 _OF_AN_OP = ("compiler", "kernel", "input")
+_OF_A_PASS = ("wrong-result", "error", "out-of-bounds")
 
 
 def seek(study: Investigation, controls: Controls, verdict: Verdict) -> None:
-    failure = _failure(study, controls.symptom, next(iter(controls.passed.values()), None))
+    failure = _failure(study, controls.symptom, controls.good)
     if failure.workload.is_prebuilt or failure.workload.is_executable or not controls.is_certain:
         return
     searches = list(_searches(verdict, failure))
@@ -55,6 +57,8 @@ def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
             yield find.unexpected_op
         elif verdict.layer not in ("scheduler", "runtime"):
             yield find.wrong_op
+    if verdict.kind in _OF_A_PASS and verdict.layer in ("compiler", "kernel", "vmvx"):
+        yield passes.find
 
 
 def is_in_doubt(verdict: Verdict, finding: Finding) -> bool:

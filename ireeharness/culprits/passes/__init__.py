@@ -1,0 +1,1 @@
+"""The phase and the pass behind a fault that shows only when the module runs."""
