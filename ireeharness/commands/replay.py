@@ -17,6 +17,7 @@ from ireeharness.results import Lane, LaneResult, Limits, Report
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.results.report import Replayed
 from ireeharness.results.wording import cpu_text, one_line, printable
+from ireeharness.trials import refusals
 from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.sameness import across_releases
 from ireeharness.trials.statistics import trials_to_tell
@@ -112,7 +113,7 @@ def _run(
     expected = manifest.finding
 
     def look(lane: Lane, usual_trials: int) -> LaneResult:
-        return look_for(
+        run = look_for(
             expected.kind if expected else None,
             workload,
             lane,
@@ -122,7 +123,10 @@ def _run(
             seconds=math.inf if trials else _SECONDS,
             fail_fast=True,
             fresh=bool(expected and expected.needs_fresh_process),
-        ).result
+        )
+        if expected and expected.kind == "compile-error":
+            refusals.follow(run, workload, lane, _limits(manifest, limits))
+        return run.result
 
     if lane.holds in ((), EVERY_SITE):
         return look(lane, _trials(manifest))

@@ -35,7 +35,8 @@ def rerun(
     file: str, lane: Lane, limits: Limits, always_fails: bool, seed: int, kind: Kind | None
 ) -> str:
     """The command that shows the failure: one trial if that is enough, and otherwise many."""
-    if kind == "memory-growth" and lane.sanitizer == "plain":  # `run` does not measure that
+    # `run` does not measure the one, and skips the other.
+    if (kind == "memory-growth" and lane.sanitizer == "plain") or kind == "compile-error":
         words = ["triage", file]
     elif lane.holds:
         words = ["stress", file, "--fail-fast", f"--hold={','.join(lane.holds)}"]

@@ -23,7 +23,7 @@ _NAMED_OP = re.compile(r"^'([\w.$]+)' op |legalize operation '([\w.$]+)'")
 _VARYING = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"(marked illegal).*", r"\1"),
+        (r"(?<=marked illegal).+", ""),
         (r"\s*(?:%[\w#:]+(?:, %\w+)* = |#[\w.]+<).*", ""),
         (r"[\w$.-]*_dispatch_\d+\w*", "dispatch"),
         (r"(?<=[<x])(?:(?:\d+|\?)x)+", ""),
@@ -32,7 +32,7 @@ _VARYING = [
         (r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?\b", "N"),
     )
 ]
-_GIST_LENGTH = 200
+_GIST_LENGTH, _LEAST_PHRASE = 200, 4
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,14 @@ def first_error(output: str) -> Diagnostic:
         if start < number < end and (caller := _located(note))[1].strip() == "called from":
             places += caller[0]
     return Diagnostic(text, tuple(places), _op(text, "\n".join(lines[start:end])))
+
+
+def lasting_phrases(text: str) -> list[str]:
+    """The parts of an error's text that stay as they are wherever it comes, such as for grep."""
+    for pattern, _ in _VARYING:
+        text = pattern.sub("\0", text)
+    phrases = (phrase.strip() for phrase in text[:_GIST_LENGTH].split("\0"))
+    return [phrase for phrase in phrases if len(phrase) >= _LEAST_PHRASE]
 
 
 def _without_source_lines(output: str) -> list[str]:

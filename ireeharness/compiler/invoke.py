@@ -164,8 +164,8 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
     output = output.replace(STDIN, str(program))
     if flag := _UNKNOWN_FLAG.search(output):
         # An older release may simply lack a flag that is spelled right.
-        error = UsageError if compiler.is_current else Declined
-        return error(
+        kind = UsageError if compiler.is_current else Declined
+        return kind(
             f"iree-compile {compiler.name}: {flag[0]}",
             "Check its spelling, and that this release has it.",
         )

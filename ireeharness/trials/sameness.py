@@ -19,8 +19,11 @@ _SHAPE = re.compile(r"_(?:[\dD]+x)*(?:\d+|D|[a-z]+\d+\w*?(?:x[a-z]+\d+)*)(?=_|$)
 def across_releases(finding: Finding) -> Mark:
     """The kind, and whether the compiler or the run had it; an error's status; abort or fault.
 
-    Old releases have neither symbols nor the probe, so even the site cannot be relied on.
+    Old releases have neither symbols nor the probe, so even the site cannot be relied on. A compile
+    error keeps its signature, which is made of its words.
     """
+    if finding.kind == "compile-error":
+        return finding.kind, "compile", finding.signature
     aborted = finding.kind == "crash" and finding.signal == "SIGABRT"
     stage = "compile" if finding.in_compiler else "run"
     return finding.kind, stage, str(finding.details.get("status", "abort" if aborted else ""))

@@ -7,7 +7,7 @@ from typing import Any
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.results import Finding, Kind, Lane, LaneResult, Limits, Status
 from ireeharness.results.signature import merge
-from ireeharness.trials import memory
+from ireeharness.trials import memory, refusals
 from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.sameness import Mark, Marker, across_cuts, across_releases
@@ -48,6 +48,7 @@ class FailureTracker:
         self._marker, self._seed = marker, seed
         self._marks: set[Mark] = set()
         self._kind: Kind | None = None
+        self._followed: Finding | None = None
         self._fresh = False
         self._trials = self._failures = 0
         self.last: LaneResult | None = None
@@ -55,7 +56,7 @@ class FailureTracker:
 
     def expect(self, finding: Finding) -> None:
         self._marks, self._kind = {self._marker(finding)}, finding.kind
-        self._fresh = finding.needs_fresh_process
+        self._followed, self._fresh = finding, finding.needs_fresh_process
 
     def find(
         self, workload: Workload, lane: Lane, trials: int, seconds: float, kind: Kind | None = None
@@ -121,6 +122,10 @@ class FailureTracker:
     ) -> list[Sighting]:
         how = {"trials": trials, "seconds": seconds, "fail_fast": fail_fast, "fresh": self._fresh}
         run = look_for(self._kind, workload, lane, self.limits, seed=self._seed, **how)
+        if self._followed:
+            refusals.compare(run, self._followed)
+        elif self._kind in (None, "compile-error"):
+            refusals.follow(run, workload, lane, self.limits)
         result = self.last = run.result
         self._seed += result.trials
         counts = setting.statistics if (setting := run.or_raise().setting) else None

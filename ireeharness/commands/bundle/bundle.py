@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ireeharness.commands import rerun
-from ireeharness.commands.bundle import archive, flags, issue, script, trying
+from ireeharness.commands.bundle import archive, flags, issue, reproducer, script, trying
 from ireeharness.commands.bundle.contents import Contents
 from ireeharness.commands.bundle.manifest import (
     ISSUE,
@@ -66,7 +66,9 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
 
         result, seen = trying.try_files(replace(case, workload=packed, lane=lane))
         finding = seen or case.finding
-        earlier = case.report and _scrubbed(case.report, scrubber)
+        culprit = reproducer.find(case, replace(case, workload=packed, lane=lane, finding=seen))
+        alone = reproducer.pack(culprit, allowance, scrubber, notes)
+        earlier = case.report and _scrubbed(reproducer.in_report(case.report, alone), scrubber)
         window = earlier.before_shrinking().window if earlier and lane.holds else None
         manifest = Manifest(
             version=VERSION,
@@ -85,6 +87,7 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
             window=window.replace(command=None) if window else msgspec.UNSET,
         )
         plan = spell_steps(packed, file, manifest, folder, result.findings)
+        plan.pass_alone = alone.command if finding and finding.in_compiler else None
         waited = case.limits.timeout or trying.hang_seconds(finding, result)
         (root / SCRIPT).write_text(script.render(plan, manifest, waited), encoding="utf-8")
         manifest.stock_tools, said = trying.try_script(root, manifest, waited + result.seconds)

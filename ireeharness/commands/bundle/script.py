@@ -7,7 +7,7 @@ import shlex
 from ireeharness.commands import rerun
 from ireeharness.commands.bundle.manifest import ISSUE, WORKLOAD, Manifest
 from ireeharness.commands.bundle.steps import Steps
-from ireeharness.compiler import check_module
+from ireeharness.compiler import check_module, diagnostic
 from ireeharness.engines import stock
 from ireeharness.results import Finding, Limits
 from ireeharness.results.wording import one_line
@@ -50,6 +50,7 @@ _SIGNS = {
     "hang": ('[ "$status" -eq 124 ]', "it had not ended after $seconds s"),
     "crash": (f'{_DIED} || grep -q "Stack dump:" "$out/log"', "it died, with status $status"),
     "error": ('[ "$status" -ne 0 ] && grep -q {status} "$out/log"', "it ended with an error"),
+    "compile-error": ('[ "$status" -ne 0 ] && {words}', "iree-compile refuses the program"),
     "wrong-result": (
         f'grep -q -e "^\\[FAILED\\]" -e "{check_module.FAILED}" "$out/log"',
         "a result is wrong",
@@ -77,6 +78,8 @@ def render(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
         text += f'[ -f {name} ] || {{ echo "Put the weights here first:" {name} >&2; exit 125; }}\n'
     if plan.portable_compiles != plan.compiles:
         text += f"# `host` is each machine's own CPU. {ISSUE} has the flags for the sender's.\n"
+    if plan.pass_alone:
+        text += f"# The one pass that fails, by itself:\n#   {one_line(plan.pass_alone)}\n"
     compiling = finding is not None and finding.in_compiler
     for command in plan.compiles:
         text += f'\n{timed if compiling else ""}{command} >"$out/log" 2>&1\nstatus=$?\n'
@@ -106,6 +109,8 @@ def outline(plan: Steps, manifest: Manifest, hang_seconds: float) -> str:
     compiling = finding is not None and finding.in_compiler
     lines = [plan.install, *_OWN_COMPILER.splitlines()] if manifest.own_compiler else [plan.install]
     lines += [timed + c if compiling else c for c in plan.portable_compiles]
+    if plan.pass_alone:
+        lines += ["# Or only the pass that fails:", timed + plan.pass_alone]
 
     def run(device: str, rest: str = "") -> str:
         return f"{timed}iree-run-module --device={shlex.quote(device)} \\\n    {plan.run}{rest}"
@@ -148,11 +153,21 @@ def _verdict(finding: Finding | None, margin: str) -> str:
     """A race or an overrun shows in a plain run only by what it does."""
     kinds = [finding.kind] if finding and finding.kind in _SIGNS else ["crash", "wrong-result"]
     status = re.sub(r"\W", "", str(finding.details.get("status", ""))) if finding else ""
+    words = _has_words(finding) if finding else ""
     return "".join(
-        f"{margin}if {_SIGNS[kind][0].replace('{status}', status or '.')}; then\n"
+        f"{margin}if {_SIGNS[kind][0].format(status=status or '.', words=words)}; then\n"
         f'{margin}  cat "$out/log"\n{margin}  shown "{_SIGNS[kind][1]}"\n{margin}fi\n'
         for kind in kinds
     )
+
+
+def _has_words(finding: Finding) -> str:
+    """A test for the log of a compile error: another error must not count as this one."""
+    text = finding.message.partition("error: ")[2]
+    phrases = [p for p in diagnostic.lasting_phrases(text) if p.isprintable()] or ["error"]
+    if operator := re.search(r"\((onnx\.\w+)\)$", finding.signature):
+        phrases.append(f'"{operator[1]}"')
+    return " && ".join(f'grep -qF -e {shlex.quote(phrase)} "$out/log"' for phrase in phrases)
 
 
 def _patience(hang_seconds: float) -> int:

@@ -36,6 +36,8 @@ class Steps:
     device: str = ""
     checks_results: bool = False
     obstacle: str | None = None
+    pass_alone: str | None = None
+    """For a failure of the compiler: the iree-opt command that shows it in one pass."""
 
 
 def spell_steps(

@@ -44,6 +44,10 @@ class Allowance:
                 self.missing.append(_described(path, "", (value.source or path).name))
                 self.missing[-1].value_file = name
 
+    def add(self, path: Path, name: str) -> str | None:
+        """Copies in a file that may hold weights, if it fits, and returns its name."""
+        return self._folder.add(path, name) if self._takes(path) else None
+
     def take_out(self) -> None:
         for weights in self.missing:
             if weights.value_file:

@@ -1,4 +1,4 @@
-"""Reduces the MLIR of a program that the compiler crashes or hangs on."""
+"""Reduces the MLIR of a program that the compiler crashes on, hangs on or refuses."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,22 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from ireeharness.commands.shrink.cuts import reductions
-from ireeharness.compiler.ir.syntax import tensor_types
 from ireeharness.compiler.tools import Compiler
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest
 from ireeharness.host import cache, releases
 from ireeharness.host.python import call_in_child
-from ireeharness.workload import Call, Workload, dtypes, values
+from ireeharness.workload import Call, Workload
 
 _CHILD = "ireeharness.compiler.ir.operations"
-_ELEMENTS = dtypes.OF_MLIR | {"index": "i32"}
 
 
 class Reducer:
-    """`accept` is given each smaller program, and says whether the compiler fails on it alike."""
+    """`accept` is given each smaller program, and says whether the compiler fails on it alike.
 
-    def __init__(self, compiler: Compiler, accept: Callable[[Path], bool]) -> None:
-        self._accept = accept
+    Each of them parses and verifies. `keep_constants` is for a refusal: many ops are refused in the
+    same words once a constant operand has become an argument, which would be another fault.
+    """
+
+    def __init__(
+        self, compiler: Compiler, accept: Callable[[Path], bool], keep_constants: bool = False
+    ) -> None:
+        self._accept, self._keep_constants = accept, keep_constants
         self._site = compiler.python_packages() or releases.get().site("compiler")
 
     def reduce(self, program: Path) -> None:
@@ -37,14 +41,9 @@ class Reducer:
                 return
 
     def with_calls(self, workload: Workload) -> Workload:
-        """The old calls no longer fit, so there is one of the first function, with zeros."""
-        found = call_in_child(f"{_CHILD}:entry", site=self._site, source=workload.program)
-        name, types = found or ("main", [])
-        try:
-            inputs = tuple(values.parse(_zeros(kind)) for kind in types)
-        except UsageError:  # a type that no command line can give
-            inputs = ()
-        return replace(workload, calls=(Call(name, inputs),), stop_below=None, parameters=())
+        """The old calls no longer fit, so there is one of the first function, without inputs."""
+        name = call_in_child(f"{_CHILD}:entry", site=self._site, source=workload.program)
+        return replace(workload, calls=(Call(name or "main"),), stop_below=None, parameters=())
 
     def _cut_at(self, program: Path, depth: int) -> Path | None:
         """`None` if the program is not so deep."""
@@ -56,7 +55,9 @@ class Reducer:
             if not kept and depth < 2:
                 return False
             try:
-                candidate, _ = self._rewrite("cut", program, depth=depth, kept=kept)
+                candidate, _ = self._rewrite(
+                    "cut", program, depth=depth, kept=kept, keep_constants=self._keep_constants
+                )
             except CannotTest:  # the bindings crash on some invalid programs
                 return False
             if failed := candidate is not None and self._accept(candidate):
@@ -75,9 +76,3 @@ class Reducer:
             )
             written = target.exists() and cache.store("program", target.name, target.read_bytes())
         return written or None, answer
-
-
-def _zeros(kind: str) -> str:
-    for dimensions, element in tensor_types(kind):
-        return "x".join([*dimensions, _ELEMENTS.get(element, element)]).replace("?", "1")
-    return "0"

@@ -28,6 +28,7 @@ DEFAULT_BUDGET = 600.0
 _FIRST_TRIALS, _FIRST_SECONDS = 3000, 20.0
 _LAST_TRIALS, _LAST_SECONDS = 20, 15.0
 _WAITS_MEASURED = 10
+_COMPILES_MEASURED = 3
 
 # What a race or an overrun in a kernel looks like from outside.
 _SYMPTOMS = ("wrong-result", "crash")
@@ -168,6 +169,7 @@ def _write(workload: Workload, file: Path, prefix: str) -> WorkloadFile:
 def _measure(tracker: FailureTracker, file: Path, lane: Lane, last: Sighting) -> LaneResult:
     """On fresh seeds, and of the file as it was written."""
     trials = max(_LAST_TRIALS, _WAITS_MEASURED * last.result.trials)
+    trials = _COMPILES_MEASURED if last.finding.kind == "compile-error" else trials
     return tracker.measure(load.load(file), lane, trials, _LAST_SECONDS)
 
 

@@ -1,10 +1,14 @@
 """Takes operations out of a program, through the compiler's Python bindings. It runs in a child."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ireeharness.compiler.ir import bindings
+
+_CONSTANT = re.compile(r'(?i)\S+ = (?:torch\.operator ")?[\w.]*(?:const|literal)')
+_SMALL_CONSTANT = 1000  # characters
 
 
 def count(site: Path, source: Path, target: Path, depth: int) -> int:
@@ -29,11 +33,14 @@ def inline(site: Path, source: Path, target: Path) -> bool:
         return True
 
 
-def cut(site: Path, source: Path, target: Path, depth: int, kept: list[int]) -> bool:
+def cut(
+    site: Path, source: Path, target: Path, depth: int, kept: list[int], keep_constants: bool
+) -> bool:
     """Keeps only these of the operations at that depth. Returns whether that is a valid program.
 
     Depth 0 is the module's functions and globals. A result that is still needed becomes an argument
     of its function, and what is no longer used is returned, or the compiler would drop it unseen.
+    With `keep_constants`, a small constant stays as long as it is used.
     """
     ir = bindings.load(site)
     with ir.Context(), ir.Location.unknown():
@@ -45,6 +52,8 @@ def cut(site: Path, source: Path, target: Path, depth: int, kept: list[int]) -> 
                 if not _is_called(function, module):
                     _set_results(ir, function, [])
         for op in reversed(doomed):
+            if keep_constants and _is_small_constant(op) and any(map(_is_used, op.results)):
+                continue
             if not _bypass(ir, op, module):
                 return False
             op.erase()
@@ -59,8 +68,8 @@ def cut(site: Path, source: Path, target: Path, depth: int, kept: list[int]) -> 
         return True
 
 
-def entry(site: Path, source: Path) -> tuple[str, list[str]] | None:
-    """The first public function, and the types of its arguments."""
+def entry(site: Path, source: Path) -> str | None:
+    """The name of the first public function."""
     ir = bindings.load(site)
     with ir.Context():
         module = bindings.parse(site, source)
@@ -68,8 +77,7 @@ def entry(site: Path, source: Path) -> tuple[str, list[str]] | None:
             if bindings.has_body(op) and "private" not in str(
                 bindings.attribute(op, "sym_visibility")
             ):
-                name = ir.StringAttr(op.attributes["sym_name"]).value
-                return name, [str(argument.type) for argument in bindings.body(op).arguments]
+                return str(ir.StringAttr(op.attributes["sym_name"]).value)
     return None
 
 
@@ -98,6 +106,15 @@ def _is_called(function: Any, module: Any) -> bool:
 
 def _is_used(value: Any) -> bool:
     return next(iter(value.uses), None) is not None
+
+
+def _is_small_constant(op: Any) -> bool:
+    """Or a list of them, as the torch dialect has for sizes and axes."""
+    if len(op.regions) or op.name == "torch.prim.ListConstruct":
+        makers = (getattr(value.owner, "operation", None) for value in op.operands)
+        return not len(op.regions) and all(maker and _is_small_constant(maker) for maker in makers)
+    text = "" if len(op.operands) else op.get_asm(use_local_scope=True)
+    return len(text) < _SMALL_CONSTANT and bool(_CONSTANT.match(text))
 
 
 def _bypass(ir: Any, op: Any, module: Any) -> bool:

@@ -8,7 +8,6 @@ from ireeharness.compiler.diagnostic import first_error
 from ireeharness.culprits.compiling.job import Job
 from ireeharness.culprits.compiling.trace import FLAGS, Position, Run, Trace
 from ireeharness.errors import CannotTest
-from ireeharness.host import child
 from ireeharness.results import Finding
 from ireeharness.results.signature import signature
 
@@ -54,9 +53,5 @@ def _comes_true(job: Job, condition: Callable[[Trace], bool]) -> bool:
 
 
 def _phases(job: Job) -> list[str]:
-    def ask() -> list[str]:
-        argv: child.Argv = [job.compiler.tool("iree-compile"), "--help"]
-        listed = _PHASES.search(child.run(argv, who="iree-compile").output)
-        return re.findall(r"(?m)^\s+=([\w-]+)", listed[1]) if listed else []
-
-    return job.compiler.remember("for its phases", None, ask)
+    listed = _PHASES.search(job.compiler.flags_help())
+    return re.findall(r"(?m)^\s+=([\w-]+)", listed[1]) if listed else []

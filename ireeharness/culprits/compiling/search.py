@@ -15,7 +15,7 @@ from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.progress import activity
 from ireeharness.results import Finding
-from ireeharness.results.report import PassRole
+from ireeharness.results.report import Culprit, PassRole
 from ireeharness.workload.spec import is_module
 
 WATCHING = "the compiler, pass by pass"
@@ -58,6 +58,15 @@ def find(failure: Failure) -> Lead:
         with _step(lead, ALONE, share=1):
             _keep_input(*found, finding, lead)
     return lead
+
+
+def find_reproducer(failure: Failure) -> Culprit:
+    """Only the pass, its input and the command that runs it, as far as they can be had."""
+    lead = Lead()
+    with _step(lead, ALONE, share=1):
+        if found := _find_pass(failure, lead):
+            _keep_input(*found, failure.finding, lead)
+    return lead.culprit
 
 
 @contextmanager
