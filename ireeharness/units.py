@@ -1,6 +1,7 @@
 """Sizes and durations, as people write them."""
 
 import re
+from collections.abc import Sequence
 
 from ireeharness.errors import UsageError
 
@@ -37,3 +38,8 @@ def format_size(size: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    """As `a, b and c`."""
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

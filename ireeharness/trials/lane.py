@@ -93,6 +93,12 @@ class LaneRun:
             raise self.refusal or CannotTest(self.result.reason or "It did not finish")
         return self
 
+    def discount(self, reason: str) -> None:
+        """Makes a skip of it, where its outcome shows nothing."""
+        result = self.result
+        result.status, result.reason, result.findings = "skip", reason, []
+        result.trials = result.failures = 0
+
     def hold_to(self, workload: Workload) -> None:
         """Judges a lane that has passed again, now that its workload has computed results."""
         if self.trial and self.setting and self.result.status == "pass":

@@ -14,6 +14,7 @@ from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
 from tests.races.planting import WORKLOAD
+from tests.reports import samples
 
 
 @pytest.mark.parametrize(("needs", "given"), [(10, [40]), (1000, [40, 42])])
@@ -25,7 +26,8 @@ def test_a_hunt_goes_on_after_the_verdict_only_if_its_time_ran_out(needs, given)
         study.seconds_left -= min(needs, seconds)
 
     lane = Lane(driver="local-task", chaos=True)
-    symptom = Symptom("stress", lane, SimpleNamespace(trial=object()))
+    run = SimpleNamespace(trial=object(), result=SimpleNamespace(findings=[samples.RACE]))
+    symptom = Symptom("stress", lane, run)
     controls = Controls(study, symptom, {}, SimpleNamespace(pin=find_nothing))
     controls.observe(Experiment.HOLDS)
     controls.seek_window()

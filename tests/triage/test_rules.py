@@ -6,13 +6,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ireeharness.commands.triage import advice
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, Observation
+from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.commands.triage.rules import decide
 from ireeharness.diagnostics.accesses import sides
 from ireeharness.diagnostics.logs.faults import parse
-from ireeharness.results import Finding, Lane
+from ireeharness.results import Finding, Lane, Limits
 from ireeharness.trials import memory
+from ireeharness.workload import Workload
 
 PASS, UNCLEAR, SKIP = Observation("pass"), Observation("unclear"), Observation("skip")
 CHECKED = Observation("pass", checked_kernels=True)
@@ -51,6 +54,7 @@ NO_BARRIER = failing(finding("race", "kernel", between="dispatches", barrier="ab
 OVERRUN = failing(finding("out-of-bounds", "kernel"))
 HELD = {X.HOLDS: failing(WRONG), X.SYNC: UNCLEAR}
 EVERYWHERE = {X.SYNC: failing(WRONG, True), X.VMVX: failing(WRONG, True)}
+UNMOVED = dict.fromkeys([X.SYNC, X.VMVX, X.OTHER_RUNTIME], failing(ERROR))
 
 WORLDS = {
     "only on local-task, but the kernels race": (
@@ -96,7 +100,17 @@ WORLDS = {
     "every backend alike, despite a harmless race": (
         WRONG, {**EVERYWHERE, X.TSAN_SYNC: RACE}, "compiler", "wrong-result"),
     "every backend, each in its own way": (
-        WRONG, {**EVERYWHERE, X.VMVX: failing(WRONG)}, "undetermined", "wrong-result"),
+        WRONG, {**EVERYWHERE, X.VMVX: failing(WRONG)}, "compiler", "wrong-result"),
+    "the same module is right without a flag for the runtime": (
+        WRONG, {**EVERYWHERE, X.NO_RUN_FLAGS: PASS}, "undetermined", "wrong-result"),
+    "an error that needs a flag for the runtime": (
+        ERROR, {**UNMOVED, X.NO_RUN_FLAGS: PASS, X.FRAMEWORK: PASS}, "runtime", "error"),
+    "an error on inputs that the framework takes": (
+        ERROR, {**UNMOVED, X.FRAMEWORK: PASS}, "compiler", "error"),
+    "an error on calls that the reference runs": (
+        ERROR, {**UNMOVED, X.RUNS_OUTSIDE: PASS}, "compiler", "error"),
+    "an error that goes with the narrowing of f64": (
+        ERROR, {**UNMOVED, X.KEEP_64_BITS: PASS}, "compiler", "error"),
     "the expected output is the wrong one": (
         WRONG, {**EVERYWHERE, X.REFERENCE: PASS}, "input", "wrong-result"),
     "it follows the runtime": (
@@ -124,6 +138,62 @@ WORLDS = {
 def test_verdicts(name, rare):
     symptom, world, *expected = WORLDS[name]
     assert list(verdict(symptom, world, rare=rare)) == expected
+
+
+@pytest.mark.parametrize(
+    ("its_compiler", "its_runtime", "layer"),
+    [
+        (SKIP, SKIP, "undetermined"),
+        (PASS, SKIP, "compiler"),
+        (SKIP, failing(ERROR), "compiler"),
+        (failing(ERROR), SKIP, "runtime"),
+        (failing(ERROR), failing(ERROR), "undetermined"),
+        (failing(CRASH), failing(CRASH), "undetermined"),
+    ],
+)
+def test_a_release_that_passes_places_it_only_if_a_half_of_it_can_be_tried(
+    its_compiler, its_runtime, layer
+):
+    halves = {X.OTHER_COMPILER: its_compiler, X.RUNTIME_OF_OTHER: its_runtime}
+    world = {**UNMOVED, **halves, X.OTHER_RELEASE: PASS, X.RUNS_OUTSIDE: PASS}
+    assert verdict(ERROR, world, has_later_release=True)[0] == layer
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([WRONG, CRASH, ERROR]), st.data())
+def test_a_summary_claims_only_what_was_varied(symptom, data):
+    outcomes = st.sampled_from([SKIP, SKIP, failing(symptom), failing(symptom, True), PASS])
+    varied = (X.VMVX, X.GENERIC_CPU, X.HOST_CPU, X.OTHER_RUNTIME, X.OTHER_RELEASE, X.FRAMEWORK)
+    world = {X.SYNC: failing(symptom, True), **{x: data.draw(outcomes) for x in varied}}
+    summary = decision(symptom, world).summary
+    assert "every" not in summary.lower()
+    claims = {
+        "two CPUs": (X.GENERIC_CPU, X.HOST_CPU),
+        "both backends": (X.VMVX,),
+        "and on another release's runtime": (X.OTHER_RUNTIME,),
+    }
+    for words, experiments in claims.items():
+        assert words not in summary or any(world[x].status == "fail" for x in experiments)
+
+
+def test_one_cpu_is_not_called_two():
+    alike = failing(WRONG, True)
+    world = {X.SYNC: alike, X.OTHER_RUNTIME: alike}
+    one, two = decision(WRONG, world), decision(WRONG, {**world, X.HOST_CPU: alike})
+    assert (one.rule.layer, two.rule.layer) == ("compiler", "compiler")
+    assert ("two CPUs" in one.summary, "two CPUs" in two.summary) == (False, True)
+    assert verdict(WRONG, world, has_source=False)[0] == "undetermined"
+
+
+@pytest.mark.parametrize("symptom", [WRONG, HANG, CRASH, ERROR])
+def test_tsan_is_advised_only_for_a_fault_that_may_need_threads(symptom):
+    study = Investigation(Workload("w", Path("w.mlir"), ()), Limits(), 0, {}, Lane())
+
+    def advised(on_sync):
+        return advice.next_step(study, Facts(symptom, Lane(), {X.SYNC: on_sync}), "undetermined")
+
+    assert "TSan" not in advised(failing(symptom))
+    assert "TSan" in advised(PASS) or symptom is ERROR
 
 
 def test_vmvx_is_no_oracle():

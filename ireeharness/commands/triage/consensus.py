@@ -1,13 +1,14 @@
 """Finds out what the results should be: from the reference, or else by a vote of the lanes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
-from ireeharness.commands.triage import variations
+from ireeharness.commands.triage import flag_changes, variations
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
-from ireeharness.host import releases
 from ireeharness.host.extras import MissingExtra
 from ireeharness.host.stopping import OutOfTime
 from ireeharness.results import Lane
@@ -27,9 +28,23 @@ def expects_everything(workload: Workload, run: LaneRun) -> bool:
     )
 
 
+def judges_results(workload: Workload, run: LaneRun) -> bool:
+    """Whether anything would notice if the run's results were wrong."""
+    has_checks = bool(run.setting and run.setting.compiled and run.setting.compiled.checker)
+    has_expected = any(due not in (None, NULL) for call in workload.calls for due in call.expected)
+    return has_checks or has_expected or expects_everything(workload, run)
+
+
+def consult_once(study: Investigation) -> bool:
+    """As `consult_outside`, and false if the reference has had its turn or there is none."""
+    if study.reference_was_asked or study.workload.reference is None:
+        return False
+    return consult_outside(study)
+
+
 def consult_outside(study: Investigation) -> bool:
     """Holds the workload to its reference's results. False if that cannot run the program."""
-    workload = study.workload
+    workload, study.reference_was_asked = study.workload, True
     try:
         reference = judge.reference_of(workload)
         results = reference.results(workload, study.seconds_left * _SHARE)
@@ -57,10 +72,10 @@ def ask_framework(study: Investigation, symptom: Symptom) -> None:
     experiment that gets past the symptom must also give the right results to pass.
     """
     workload, last = study.workload, symptom.finding.call
-    asked = any(row.experiment == X.REFERENCE for row in study.evidence)
-    reference = workload.reference
+    reference, asked = workload.reference, study.reference_was_asked
     if asked or symptom.finding.in_compiler or not (reference and reference.refuses_inputs):
         return
+    study.reference_was_asked = True
     calls = workload.calls if last is None else workload.calls[: last + 1]
     try:
         results = reference.results(replace(workload, calls=calls), study.seconds_left * _SHARE)
@@ -76,7 +91,7 @@ def ask_framework(study: Investigation, symptom: Symptom) -> None:
 
 
 def _hold_to(study: Investigation, results: Results, name: str) -> None:
-    workload = study.workload
+    workload, study.reference_ran = study.workload, True
     study.unchecked += dict.fromkeys(
         f"Output {number} of {workload.calls[call].function or workload.name}: it has no one right "
         f"value by {name}, as it depends on a random op or on what is left undefined."
@@ -94,21 +109,28 @@ def _record(study: Investigation, refusal: InputRefused) -> None:
 
 def ask_newest_release(study: Investigation, lane: Lane, own: LaneRun) -> bool:
     """Holds the workload to the newest release's results, if the lane has another compiler."""
-    newest = max(releases.KNOWN[-1], releases.installed_version(), key=releases.order)
-    is_older = releases.order(releases.get(lane.iree).version) < releases.order(newest)
+    newest, is_older = variations.newest(), variations.has_later_release(lane)
     compiles = not (study.workload.is_prebuilt or study.workload.is_executable or lane.launcher)
     if not (compiles and (is_older or lane.compiler)):
         return False
     stock = lane.replace(iree=newest, compiler=None, iree_runtime=None, runtime=None, engine=None)
     name, why = f"IREE {newest}", None
     run = study.run(name, stock, allowance=study.seconds_left * _SHARE)
+    if run.result.status == "fail":
+        study.set_aside(name, run)
+        return False
     if not (run.trial and run.result.status == "pass"):
-        why = (run.result.reason or run.result.findings[0].message).partition("\n")[0][:200]
+        why = (run.result.reason or "").partition("\n")[0][:200]
+    elif not _passes_its_checks(study, name, stock, study.workload):
+        why = "A check found a fault in its kernels, so its results prove nothing."
     elif not own.agrees_with(run):  # the newest release has faults too
         backend = "llvm-cpu" if lane.target_backend == "vmvx" else "vmvx"
-        other = stock.on_driver("local-sync", backend)
-        witness = study.run(name, other, allowance=study.seconds_left * _SHARE)
-        if witness.result.status == "pass" and not run.agrees_with(witness):
+        other, other_name = stock.on_driver("local-sync", backend), f"{backend} with {name}"
+        witness = study.run(other_name, other, allowance=study.seconds_left * _SHARE)
+        variations.discount_own_doing(witness, stock)
+        if witness.result.status == "fail":
+            study.set_aside(other_name, witness)
+        elif witness.result.status == "pass" and not run.agrees_with(witness):
             why = "It gives other results, but its two backends disagree with each other."
     if why or not run.trial:
         study.remark(f"{name}, for a second opinion", "skip", why or "")
@@ -119,19 +141,41 @@ def ask_newest_release(study: Investigation, lane: Lane, own: LaneRun) -> bool:
     return True
 
 
+def _passes_its_checks(study: Investigation, name: str, lane: Lane, workload: Workload) -> bool:
+    """False if its kernels stray or race. Then it may compute anything, and the same each time."""
+    for experiment in variations.KERNEL_CHECKS if lane.target_backend == "llvm-cpu" else ():
+        try:
+            (checked,) = variations.lanes(experiment, workload, lane, {})
+        except CannotTest:
+            break
+        label = f"{name}, under {checked.sanitizer}"
+        run = study.run(
+            label, checked, workload=workload, allowance=study.seconds_left * _SHARE / 2
+        )
+        if any(finding.site == "kernel" for finding in run.result.findings):
+            study.set_aside(label, run)
+            return False
+    return True
+
+
 def vote(study: Investigation, runs: Sequence[LaneRun]) -> bool:
     """Makes the lanes each other's reference. False if they differ and nothing says who is right.
 
-    Neither backend is an oracle. A result counts as right when both of them give it.
+    Neither backend is an oracle. A result counts as right when both of them give it. The kernels
+    of `runs` have passed their checks, where those can run.
     """
     voters = [run for run in runs if run.trial and run.result.status == "pass"]
     if not voters:
         return True
     winners, decided = voters, True
     if not all(voters[0].agrees_with(other) for other in voters[1:]):
-        for experiment in (X.GENERIC_CPU, X.OTHER_RELEASE):
-            if not _majorities(voters):
-                voters += _more_voters(study, experiment, voters)
+        for name, workload, lane in _tie_breakers(study, list(voters)):
+            if _majorities(voters):
+                break
+            run = study.run(name, lane, workload=workload, allowance=study.seconds_left * _SHARE)
+            study.record(name, run, "run to break a tie")
+            if run.result.status == "pass" and _passes_its_checks(study, name, lane, workload):
+                voters.append(run)
         winners = _majorities(voters)
         drivers_differ = len({voter.result.backend for voter in voters}) == 1
         if drivers_differ:  # on one module, the driver without threads has less to get wrong
@@ -151,17 +195,22 @@ def _majorities(voters: Sequence[LaneRun]) -> list[LaneRun]:
     ]
 
 
-def _more_voters(study: Investigation, experiment: X, voters: Sequence[LaneRun]) -> list[LaneRun]:
-    more = []
+def _tie_breakers(
+    study: Investigation, voters: Sequence[LaneRun]
+) -> Iterator[tuple[str, Workload, Lane]]:
+    """Each backend without the user's flags, then for another CPU, then on another release."""
+    workload = study.workload
     by_backend = {v.result.backend: v.result.lane for v in reversed(voters) if v.result.lane}
-    for lane in by_backend.values():
-        try:
-            (other,) = variations.lanes(experiment, study.workload, lane, {})
-        except (CannotTest, variations.NotApplicable):
-            continue
-        change = variations.release_name(other) if experiment is X.OTHER_RELEASE else experiment
-        name = f"{other.target_backend} with {change}"
-        run = study.run(name, other.replace(engine=None), allowance=study.seconds_left * _SHARE)
-        study.record(name, run, "run to break a tie")
-        more += [run] if run.result.status == "pass" else []
-    return more
+    lanes = [lane.replace(engine=None) for lane in by_backend.values()]
+    for lane in lanes:
+        if removed := flag_changes.of_compiler(workload, lane):
+            yield (
+                f"{lane.target_backend} without your flags",
+                flag_changes.workload_without(removed, workload),
+                flag_changes.lane_without(removed, workload, lane),
+            )
+    for experiment, lane in product((X.GENERIC_CPU, X.OTHER_RELEASE), lanes):
+        with suppress(CannotTest, variations.NotApplicable):
+            (other,) = variations.lanes(experiment, workload, lane, {})
+            change = variations.name_of(experiment, other, lane)
+            yield f"{other.target_backend} with {change}", workload, other

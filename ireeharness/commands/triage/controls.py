@@ -1,22 +1,21 @@
 """Runs experiments on a symptom, each often enough that a lucky pass clears nothing."""
 
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-from ireeharness.commands.triage import checks, consensus, variations
+from ireeharness.commands.triage import checks, consensus, flag_changes, outside, variations
 from ireeharness.commands.triage.chance import Chance
-from ireeharness.commands.triage.discovery import discount_own_doing
+from ireeharness.commands.triage.compiling import Compilations
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Observation
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rate import Rate
 from ireeharness.engines.setting import slowdown
-from ireeharness.errors import CannotTest, UsageError
-from ireeharness.reference.torch import EagerReference, TorchReference
-from ireeharness.results import Lane, Status
+from ireeharness.errors import CannotTest
+from ireeharness.results import Finding, Lane
 from ireeharness.results.finding import BEFORE_RUNNING, COMPILE
 from ireeharness.results.report import Count
-from ireeharness.trials import judge
 from ireeharness.trials.holds.styles import TRIALS_FOR_EVERY_STYLE
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import trials_to_tell
@@ -43,6 +42,19 @@ _LEAST_TIMEOUT, _TIMEOUT_SLOWDOWN = 5.0, 200
 # Another lane's trials of the same seeds would not add to what is known.
 _FRESH_SEEDS = 1 << 20
 
+# These run the symptom's own module on its own runtime.
+_OF_THE_SCHEDULE = (X.SYNC, X.TASK, X.ONE_WORKER, X.LARGE_STACK, *variations.SANITIZER_LANES)
+
+Change = Callable[[Workload], Workload]
+
+
+@dataclass(frozen=True)
+class _Variation:
+    name: str
+    lane: Lane
+    change: Change = lambda workload: workload
+    experiment: X | None = None
+
 
 class Controls:
     def __init__(
@@ -55,15 +67,45 @@ class Controls:
         self._study, self.symptom, self._chance = study, symptom, chance
         self._known = {} if symptom.workload else dict(first_runs)
         self._known[symptom.lane] = symptom.run
-        self._workload = symptom.workload or study.workload
         first = first_runs.get(symptom.lane.replace(chaos=False, contract=False, holds=()))
         has_passed = bool(first and first.result.status == "pass" and not symptom.measure)
         self._rate = Rate(self._more_of_the_symptom, lambda: study.seconds_left, has_passed)
         self._seed = _FRESH_SEEDS
         self._healthy_seconds: float | None = None
         self._hunt_was_cut_short = False
+        self._compilations = Compilations(study, symptom) if symptom.finding.in_compiler else None
+        self._suffix = ""
+        self._right: list[Lane] = []
+        self._of_cause = self
         self.observations: dict[X, Observation] = {}
         self.passed: dict[X, Lane] = {}
+
+    @property
+    def workload(self) -> Workload:
+        return self.symptom.workload or self._study.workload
+
+    @property
+    def good(self) -> Lane | None:
+        """A lane that ran the workload and passed. If a check found a fault, it passed that too."""
+        if self._of_cause is not self:
+            return self._of_cause.good
+        checked = [seen for x, seen in self.observations.items() if x in variations.SANITIZER_LANES]
+        if any(f.site == "kernel" for seen in checked for f in seen.findings):
+            return next((lane for lane in self._right if lane.sanitizer != "plain"), None)
+        return next(iter(self._right), None)
+
+    def of_cause(self, cause: Finding) -> "Controls":
+        """For the lane that showed it. If it took a check, a pass without that may be luck."""
+        for lane, run in self._known.items() if cause != self.symptom.finding else ():
+            if lane.sanitizer != "plain" and run.result.findings[:1] == [cause]:
+                symptom = Symptom(run.result.label, lane, run, self.symptom.workload)
+                self._of_cause = Controls(self._study, symptom, {}, self._chance)
+                self._of_cause._suffix = f", under {lane.sanitizer}"
+        return self._of_cause
+
+    def attempt(self, name: str, lane: Lane, change: Change, seconds: float) -> Observation:
+        """For a variation that no rule asks for."""
+        return self._try(_Variation(name + self._suffix, lane, change), seconds)
 
     def observe(self, experiment: X, seconds: float | None = None) -> Observation:
         """`seconds` holds it to less than its usual share of the budget."""
@@ -112,32 +154,29 @@ class Controls:
     def _more_of_the_symptom(self, trials: int, seconds: float) -> Count:
         symptom = self.symptom
         trials = 1 if symptom.measure else trials
-        run = self._run(symptom.name, symptom.lane, self._workload, trials, seconds, self._seed)
+        run = self._run(_Variation(symptom.name, symptom.lane), trials, seconds, self._seed)
+        seen = symptom.run.result.findings  # a failure of another kind counts, and is kept
+        seen += [f for f in run.result.findings if f.kind not in {known.kind for known in seen}]
         self._seed += run.result.trials
         return Count(run.result.trials, run.result.failures)
 
     def _observe(self, experiment: X, seconds: float | None) -> Observation:
-        if experiment is X.REFERENCE:
-            return self._ask_reference()
-        if experiment is X.FRAMEWORK:
-            return Observation("fail" if self._study.refusal else "skip")
-        if experiment is X.EXPORT:
-            return self._ask_exported_ops()
+        if ask := outside.QUESTIONS.get(experiment):
+            return ask(self._study, self.symptom)
         if experiment is X.HOLDS:
             return self._pin()
-        lanes = variations.lanes(
-            experiment, self._workload, self.symptom.lane, self._study.runtimes
-        )
-        workload = self._workload_for(experiment)
+        own = self.symptom.lane
+        lanes = variations.lanes(experiment, self.workload, own, self._study.runtimes)
+        names = [variations.name_of(experiment, lane, own) + self._suffix for lane in lanes]
+        change = self._change_for(experiment)
         tried: list[Observation] = []
-        for lane in lanes:
-            name = _name(experiment, lane)
-            tried.append(self._try(experiment, name, lane, workload, seconds))
+        for name, lane in zip(names, lanes, strict=True):
+            tried.append(self._try(_Variation(name, lane, change, experiment), seconds))
             if tried[-1].status == "pass":
                 self.passed[experiment] = lane
                 break
         if len(lanes) > 1:
-            self._study.fold_skips([_name(experiment, lane) for lane in lanes], experiment)
+            self._study.fold_skips(names, experiment)
         order = ("pass", "unclear", "fail", "skip")
         return min(tried, key=lambda o: order.index(o.status), default=Observation("skip"))
 
@@ -160,34 +199,31 @@ class Controls:
             del self.observations[experiment]
         return Observation("fail", tuple(held.run.result.findings))
 
-    def _workload_for(self, experiment: X) -> Workload:
+    def _change_for(self, experiment: X) -> Change:
         if experiment is X.SEPARATE_BUFFERS:
-            return variations.with_separate_buffers(self._workload)
+            return variations.with_separate_buffers
         if experiment is X.ONE_MODULE:
             setting = self.symptom.run.setting
             modules = setting.compiled.contents if setting and setting.compiled else ()
-            return variations.without_companions(self._workload, modules)
-        return self._workload
+            return partial(variations.without_companions, modules=modules)
+        if experiment is X.NO_RUN_FLAGS:
+            removed = variations.run_flags(self.workload, self.symptom.lane)
+            return partial(flag_changes.workload_without, removed)
+        return lambda workload: workload
 
-    def _try(
-        self, experiment: X, name: str, lane: Lane, workload: Workload, seconds: float | None
-    ) -> Observation:
-        study = self._study
-        is_check = experiment in variations.SANITIZER_LANES  # these need no luck
-        known = self._known.get(lane) if workload is self._workload else None
+    def _try(self, variation: _Variation, seconds: float | None) -> Observation:
+        study, lane = self._study, variation.lane
+        is_check = variation.experiment in variations.SANITIZER_LANES  # these need no luck
+        same_workload = variation.change(self.workload) is self.workload
+        known = self._known.get(lane) if same_workload else None
         if known is self.symptom.run:
             return self._observation(known, 1)
         aim = 1 if is_check else self.trials_to_clear(_AIM)
         enough = 1 if is_check else self.trials_to_clear()
-        name = known.result.label if known else name
+        name = known.result.label if known else variation.name
         if known is None or (known.result.status == "pass" and known.result.trials < enough):
-            seconds = seconds or study.seconds_left * _EXPERIMENT_SHARE
-            known = self._run(name, lane, workload, aim, seconds, measured=not is_check)
-            # Holds make their own rate, and a rare fault has been watched for long.
-            if known.result.status == "pass" and aim > 1 and not self.is_rare:
-                known = self._run_on(known, name, lane, workload, seconds)
-            discount_own_doing(known, self.symptom.finding.site != "compiler")
-            if workload is self._workload:
+            known = self._clear(variation, aim, seconds or study.seconds_left * _EXPERIMENT_SHARE)
+            if same_workload:
                 self._known[lane] = known
         observation = self._observation(known, enough)
         remark = ""
@@ -200,34 +236,49 @@ class Controls:
                 remark = "the kernels' accesses are sound" if observation.checked_kernels else ""
             elif observation.same_results:
                 remark = "the same results as the failing lane"
+        elif observation.status == "pass":
+            if known.trial is None:
+                remark = "it compiles, and was not run"
+            elif same_workload and not is_check:
+                self._right.append(lane)
         study.record(name, known, remark)
         if observation.status == "pass" and not is_check and lane.target_backend != "vmvx":
             self._healthy_seconds = known.call_seconds
         return observation
 
-    def _run_on(
-        self, passed: LaneRun, name: str, lane: Lane, workload: Workload, seconds: float
-    ) -> LaneRun:
+    def _clear(self, variation: _Variation, trials: int, seconds: float) -> LaneRun:
+        """Runs it until it fails, or has passed often enough, and with the right results."""
+        run = self._run(variation, trials, seconds)
+        # Holds make their own rate, and a rare fault has been watched for long.
+        if run.result.status == "pass" and trials > 1 and not self.is_rare:
+            run = self._run_on(run, variation, seconds)
+        variations.discount_own_doing(run, self.symptom.lane, self.symptom.finding)
+        if self._compilations:
+            self._compilations.review(run, _is_guess(variation))
+        if variation.experiment not in _OF_THE_SCHEDULE and self._gets_results_for(run):
+            run.hold_to(variation.change(self.workload))
+        return run
+
+    def _gets_results_for(self, run: LaneRun) -> bool:
+        """A symptom such as a crash comes before the reference's turn, which is then now."""
+        has_passed = run.result.status == "pass" and run.trial and not self.symptom.workload
+        if not has_passed or consensus.expects_everything(self.workload, run):
+            return False
+        return consensus.consult_once(self._study)
+
+    def _run_on(self, passed: LaneRun, variation: _Variation, seconds: float) -> LaneRun:
         """Gives a lane that has passed more trials, if the symptom has become rarer meanwhile."""
         made = passed.result.trials
         if (lacking := self._rate.trials_to_clear_now(_AIM) - made) <= 0:
             return passed
-        more = self._run(name, lane, workload, lacking, seconds, seed=made)
+        more = self._run(variation, lacking, seconds, seed=made)
         if not more.result.trials:
             return passed
         more.result.trials += made
         return more
 
-    def _run(
-        self,
-        name: str,
-        lane: Lane,
-        workload: Workload,
-        trials: int,
-        seconds: float,
-        seed: int = 0,
-        measured: bool = True,
-    ) -> LaneRun:
+    def _run(self, variation: _Variation, trials: int, seconds: float, seed: int = 0) -> LaneRun:
+        name, lane, compilations = variation.name, variation.lane, self._compilations
         measure, finding = self.symptom.measure, self.symptom.finding
         timeout, setting = None, self.symptom.run.setting
         if finding.kind == "hang" and self._healthy_seconds is not None and not lane.holds:
@@ -236,17 +287,18 @@ class Controls:
         run = self._study.run(
             name,
             lane,
-            workload=workload,
+            workload=variation.change(self.workload),
             trials=trials,
             seconds=seconds,
             allowance=seconds + _TO_FINISH,
             timeout=timeout,
+            compile_patience=compilations.patience(_is_guess(variation)) if compilations else None,
             fresh=finding.needs_fresh_process,
             seed=seed,
             known_hangs=setting.pace.hangs if setting and lane.holds else frozenset(),
         )
         run.result.label = name
-        if measure and measured:
+        if measure and variation.experiment not in variations.SANITIZER_LANES:
             measure(run)
         return run
 
@@ -271,59 +323,17 @@ class Controls:
             tuple(result.findings),
             same,
             "kernels" in result.checked,
+            self._caveat(run) if result.status == "pass" else "",
         )
 
-    def _ask_exported_ops(self) -> Observation:
-        finding, run = self.symptom.finding, self.symptom.run
-        is_eager = isinstance(self._workload.reference, EagerReference)
-        by_reference = finding.details.get("against") == "reference"
-        if not (is_eager and by_reference and run.trial and run.setting) or finding.call is None:
-            raise variations.NotApplicable
-        exported = replace(run.setting.workload, reference=TorchReference())
-        call, result = finding.call, finding.details.get("output", 0)
-        actual, seconds = (
-            run.trial.results[call][result],
-            self._study.seconds_left * _EXPERIMENT_SHARE,
-        )
-        excuse = judge.find_excuse(
-            replace(run.setting, workload=exported), call, result, actual, seconds
-        )
-        status: Status = "pass" if excuse else "fail"
-        self._study.remark(
-            X.EXPORT, status, f"they {'give' if excuse else 'do not give'} IREE's result"
-        )
-        return Observation(status)
-
-    def _ask_reference(self) -> Observation:
-        """Passes if the result that the user does not expect is legal all the same."""
-        study, finding, run = self._study, self.symptom.finding, self.symptom.run
-        by_user = "against" not in finding.details and not self.symptom.lane.checks_contract
-        if not (by_user and run.trial and run.setting) or finding.call is None:
-            return Observation("fail")  # the reference, or other trials, are what showed it
-        call, result = finding.call, finding.details.get("output", 0)
-        seconds = study.seconds_left * _EXPERIMENT_SHARE
-        try:
-            if "check" in finding.details:
-                excuse = checks.find_excuse(run.setting.workload, finding, seconds)
-            else:
-                actual = run.trial.results[call][result]
-                excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
-        except (CannotTest, UsageError) as error:
-            raise CannotTest(consensus.reason(error)) from error
-        status: Status = "pass" if excuse else "fail"
-        name = judge.reference_of(run.setting.workload).name
-        detail = excuse.reason if excuse else f"{name} also calls the result wrong"
-        study.remark(X.REFERENCE, status, detail)
-        return Observation(status)
+    def _caveat(self, run: LaneRun) -> str:
+        if run.trial is None:
+            return " (it compiles that way, and was not run)"
+        workload = run.setting.workload if run.setting else self.workload
+        is_judged = self.symptom.workload or consensus.judges_results(workload, run)
+        return "" if is_judged else " (its results were not checked)"
 
 
-def _name(experiment: X, lane: Lane) -> str:
-    if experiment is X.OTHER_RUNTIME:
-        return f"the same module on runtime {lane.iree_runtime}"
-    name = variations.release_name(lane) if experiment is X.OTHER_RELEASE else str(experiment)
-    if experiment in (X.SYNC, X.TASK) and lane.target_backend == "vmvx":
-        name = f"vmvx on {name}"
-    if experiment in (X.SYNC, X.TASK, X.VMVX, X.NATIVE):
-        name += "" if lane.sanitizer == "plain" else f", {lane.sanitizer}"
-        name += ", with chaos" if lane.chaos else ", with the hold" if lane.holds else ""
-    return name
+def _is_guess(variation: _Variation) -> bool:
+    """Unlike the user's own flags and another release, which are the likeliest to matter."""
+    return variation.experiment not in (None, X.OTHER_RELEASE)

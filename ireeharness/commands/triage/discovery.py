@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ireeharness.commands.triage import consensus, not_finite, variations
 from ireeharness.commands.triage.chance import Chance
@@ -79,13 +79,17 @@ class Discovery:
         return None
 
     def _if_only_slow(self, first: LaneRun) -> LaneRun | None:
-        """The lane again without the user's timeout, if all that it needs is more time."""
+        """The lane again without the user's timeout, if it then passes or fails otherwise."""
         study, limit = self._study, self._study.limits.timeout
         stopped = [finding.details.get("stopped") for finding in first.result.findings]
         if not (limit and first.trial and stopped == ["timeout"]):
             return None
         name, patience = "without --timeout", max(_LEAST_HANG_SECONDS, limit * _LONGER)
         again = study.run(name, self._lane, timeout=patience, allowance=study.seconds_left / 2)
+        if any(finding.kind != "hang" for finding in again.result.findings):
+            study.limits = study.limits.replace(timeout=None)
+            study.record(self._lane.label, again, "once it is given more than --timeout")
+            return again
         # A hang that comes and goes also passes now and then, but well within the limit.
         if again.result.status != "pass" or again.call_seconds < limit / 2:
             return None
@@ -114,7 +118,7 @@ class Discovery:
             self.first_runs[lane] = study.run(
                 experiment, lane, trials=trials, allowance=allowance, timeout=timeout
             )
-            discount_own_doing(self.first_runs[lane], lane.sanitizer != self._lane.sanitizer)
+            variations.discount_own_doing(self.first_runs[lane], self._lane)
             study.record(experiment, self.first_runs[lane])
         return lane, self.first_runs[lane]
 
@@ -135,7 +139,10 @@ class Discovery:
         for experiment in (X.SYNC, X.TASK, X.NATIVE, X.VMVX):
             self._run_once(experiment)
         if unchecked:
-            self.tie = not consensus.vote(study, list(self.first_runs.values()))
+            voters = list(self.first_runs.values())
+            if symptom := self._sanitizers(variations.KERNEL_CHECKS):
+                return symptom  # so what the lanes computed proves nothing
+            self.tie = not consensus.vote(study, voters)
         return self._judged()
 
     def _judged(self) -> Symptom | None:
@@ -175,7 +182,10 @@ class Discovery:
     def _growth(self) -> memory.GrowthCheck:
         def run(name: str, lane: Lane, workload: Workload) -> LaneRun:
             allowance = study.seconds_left * _SIBLING_SHARE
-            return study.run(name, lane, workload=workload, allowance=allowance)
+            made = study.run(name, lane, workload=workload, allowance=allowance)
+            if made.result.status == "fail" and name != memory.OVER_STEPS:
+                study.set_aside(name, made)
+            return made
 
         study = self._study
         return memory.GrowthCheck(study.workload, run, study.remark)
@@ -207,26 +217,11 @@ class Discovery:
         seconds = min(seconds, max(left, self._patience * _LEAST_OF_PATIENCE))
         return self.chance.search(seconds, (), _ENOUGH_TRIALS, _ENOUGH_SWEEPS)
 
-    def _sanitizers(self) -> Symptom | None:
-        for experiment, (sanitizer, driver) in variations.SANITIZER_LANES.items():
+    def _sanitizers(self, experiments: Iterable[X] = variations.SANITIZER_LANES) -> Symptom | None:
+        for experiment in experiments:
+            sanitizer, driver = variations.SANITIZER_LANES[experiment]
             several = driver == "local-task" and sanitizer in self._study.runtimes
             found = self._run_once(experiment, _SANITIZED_RUNTIME_TRIALS if several else 1)
             if found and found[1].result.status == "fail":
                 return Symptom(experiment, *found)
         return None
-
-
-def discount_own_doing(run: LaneRun, compiler_too: bool) -> None:
-    """Makes a skip of a failure that only shows that our variation cannot run this program.
-
-    With `compiler_too`, that goes for a fault of the compiler as well.
-    """
-    result = run.result
-    for finding in result.findings[:1]:
-        if (
-            (finding.kind == "memory-limit")
-            or (compiler_too and finding.site == "compiler")
-            or finding.details.get("status") == "UNIMPLEMENTED"
-        ):
-            result.status, result.reason, result.findings = "skip", finding.message, []
-            result.trials = result.failures = 0

@@ -6,10 +6,11 @@ from enum import StrEnum
 from typing import Literal
 
 from ireeharness.results import Finding, Kind, Lane
+from ireeharness.trials.sameness import across_releases
 
 
 class Experiment(StrEnum):
-    """Each changes one thing about the lane that shows the symptom."""
+    """Each changes one thing about the lane that shows the symptom, but for `OTHER_RELEASE`."""
 
     SYNC = "local-sync"
     TASK = "local-task"
@@ -21,7 +22,15 @@ class Experiment(StrEnum):
     DEBUG_PARTITIONING = "debug partitioning"
     DIRECT_COMMANDS = "direct command buffers"
     GENERIC_CPU = "a generic CPU"
+    HOST_CPU = "this machine's CPU"
     NO_MICROKERNELS = "no microkernels"
+    OTHER_LEVELS = "the other optimisation levels"
+    KEEP_64_BITS = "keeping 64-bit types"
+    NARROW_64_BITS = "narrowing 64-bit types"
+    NO_CONST_EVAL = "no evaluation of constants"
+    SYSTEM_LINKING = "system linking"
+    NO_SIZE_LIMITS = "no limit on vectors or on the stack"
+    NO_RUN_FLAGS = "none of your flags for the runtime"
     ASAN_SYNC = "asan on local-sync"
     ASAN_TASK = "asan on local-task"
     TSAN_SYNC = "tsan on local-sync"
@@ -29,10 +38,14 @@ class Experiment(StrEnum):
     REFERENCE = "an outside reference"
     FRAMEWORK = "the inputs, in their framework"
     """It fails if the framework that the program came from refuses them."""
+    RUNS_OUTSIDE = "the program, outside IREE"
+    """It passes if a reference of any kind runs the calls."""
     EXPORT = "the exported ops, in PyTorch"
     """It passes if they give IREE's result, where the model that they came from gives another."""
     OTHER_RUNTIME = "another release's runtime"
     OTHER_RELEASE = "another release"
+    OTHER_COMPILER = "that release's compiler alone"
+    RUNTIME_OF_OTHER = "that release's runtime alone"
     SEPARATE_BUFFERS = "a buffer for each argument"
     ONE_MODULE = "the main module alone"
     HOLDS = "holds"
@@ -47,6 +60,12 @@ class Observation:
     same_results: bool = False
     """Whether it computed what the symptom's own lane did, every time."""
     checked_kernels: bool = False
+    caveat: str = ""
+    """What a pass left unchecked, to follow a workaround."""
+
+    def is_like(self, symptom: Finding) -> bool:
+        """Whether it has that fault, as far as that can be told across modules and releases."""
+        return across_releases(symptom) in map(across_releases, self.findings)
 
 
 class NotYetRun(Exception):
@@ -71,6 +90,9 @@ class Facts:
     """Whether some have no one right value, so that a lane which returns garbage would pass."""
     doubtful_inputs: bool = False
     """Whether we made the inputs, and nothing could confirm that they are valid."""
+    has_source: bool = True
+    """Whether we compile the program."""
+    has_later_release: bool = False
 
     def __getitem__(self, experiment: Experiment) -> Observation:
         if experiment not in self.observations:
@@ -87,6 +109,13 @@ class Facts:
     def fails(self, experiment: Experiment) -> bool:
         """In any way. An experiment that was skipped neither passes nor fails."""
         return self[experiment].status == "fail"
+
+    def skips(self, experiment: Experiment) -> bool:
+        return self[experiment].status == "skip"
+
+    def alike(self, experiment: Experiment) -> bool:
+        """Fails with the symptom's kind of fault and, for an error, with its status."""
+        return self[experiment].is_like(self.symptom)
 
     def persists(self, experiment: Experiment) -> bool:
         """Fails with the symptom's kind of fault."""

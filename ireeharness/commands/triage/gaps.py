@@ -5,6 +5,7 @@ from ireeharness.commands.triage.investigation import Investigation
 _NO_SANITIZED_RUNTIME = (
     "The scheduler's own memory: that needs a --runtime built with TSan or ASan."
 )
+_NO_ASAN_RUNTIME = "The runtime's own memory: that needs a --runtime built with ASan."
 _EXECUTABLES_KERNELS = (
     "The kernels' accesses: the asan and tsan lanes did not run, as they compile a module's "
     "source. Triage that, with the inputs that the program gives it."
@@ -22,7 +23,13 @@ def not_checked(study: Investigation) -> list[str]:
     users, held = study.users_lane, any(lane.lane and lane.lane.holds for lane in study.lanes)
     if users.launcher and held and any("kernels" in lane.checked for lane in study.lanes):
         skipped.append("The kernels under the launcher: they were checked on this machine.")
-    return skipped + ([] if never_ran or covered else [_NO_SANITIZED_RUNTIME])
+    if never_ran or covered:
+        return skipped
+    without_threads = [f for r in study.lanes if r.driver == "local-sync" for f in r.findings]
+    if not without_threads:
+        return [*skipped, _NO_SANITIZED_RUNTIME]
+    in_runtime = any(f.kind == "crash" and f.site != "kernel" for f in without_threads)
+    return [*skipped, _NO_ASAN_RUNTIME] if in_runtime else skipped
 
 
 def _of_executable(study: Investigation) -> list[str]:

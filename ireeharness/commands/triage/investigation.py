@@ -39,6 +39,8 @@ class Investigation:
     """Why the program's own framework does not take the inputs."""
     unchecked: list[str] = field(default_factory=list)
     """The results that no reference could judge, and why."""
+    reference_was_asked: bool = False
+    reference_ran: bool = False
     reference_needs_time: bool = False
     checks_finite: bool = False
     """Whether an infinity in a result is a symptom, as a NaN from finite inputs always is."""
@@ -72,6 +74,7 @@ class Investigation:
         workload: Workload | None = None,
         allowance: float | None = None,
         timeout: float | None = None,
+        compile_patience: float | None = None,
         seed: int = 0,
         is_users: bool = False,
         **how: Any,
@@ -82,7 +85,10 @@ class Investigation:
         """
         workload = workload or self.workload
         allowed = min(self.seconds_left, allowance or self.seconds_left)
-        limits = self.limits_for(lane, allowed, timeout).replace(times_compiler=is_users)
+        limits = self.limits_for(lane, allowed, timeout).replace(
+            times_compiler=is_users,
+            compile_patience=compile_patience or self.limits.compile_patience,
+        )
         try:
             self.require_time()
             with activity(f"Experiment: {name}"):
@@ -92,6 +98,8 @@ class Investigation:
                     self._note_compilers_failure(run, lane, limits)
                 elif self.compile_failure:
                     refusals.compare(run, self.compile_failure)
+                    if lane.target and run.setting and not run.trial:  # it runs only elsewhere
+                        refusals.pass_if_it_compiles(run, workload, lane, limits)
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):
                 raise
@@ -145,6 +153,13 @@ class Investigation:
     def remark(self, name: str, status: Status, detail: str) -> None:
         """Adds an experiment that is no lane."""
         self._put(Evidence(experiment=name, status=status, detail=detail))
+
+    def set_aside(self, name: str, run: LaneRun) -> None:
+        """Tells of a failure that the verdict is not about, as it is not the user's lane's."""
+        finding = run.result.findings[0]
+        said = finding.message.partition("\n")[0].rstrip(".")
+        self.remark(name, "fail", f"{finding.kind}; its results are not used")
+        self.notes.append(f"A failure that was not followed up, in `{name}`: {said}.")
 
     def fold_skips(self, names: Sequence[str], name: str) -> None:
         """Of several tries at one experiment, the skips matter only if none ran, and then once."""

@@ -1,16 +1,20 @@
 """From evidence to a verdict. The first rule that holds decides.
 
 A rule that looks at an experiment which has not been run asks for it, so this table also chooses
-the experiments, and none is run that could not change the verdict.
+the experiments, and none is run that could not change the verdict. A rule's sentence claims only
+what its condition has varied.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ireeharness.commands.triage import conditions as c
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Facts, NotYetRun
 from ireeharness.diagnostics.accesses import sides
+from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.results import Finding, Kind, Layer
+from ireeharness.units import listed
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,8 @@ class Rule:
     holds: Callable[[Facts], bool | Finding | None]
     """A finding in place of `True` is the cause, of which the symptom is only an effect."""
     because: str
-    """`{function}` stands for the function that the fault is in, and `{sides}` for two accesses."""
+    """`{function}` stands for the function that the fault is in, `{sides}` for two accesses,
+    `{fails}` for the kind of fault, and `{wherever}` for the variations in which it came too."""
     kind: Kind | None = None
 
 
@@ -27,113 +32,26 @@ class Rule:
 class Decision:
     rule: Rule
     cause: Finding
-
-
-def _memory_could_cause(f: Facts) -> bool:
-    """A stray access or a race cannot put every thread to sleep, or make memory grow."""
-    if f.is_a("hang"):
-        return f.symptom.details.get("stopped") != "idle"
-    return not f.is_a("memory-growth", "memory-limit", "stack-overflow")
-
-
-def _too_little_memory(f: Facts) -> bool:
-    """A healthy compiler needs up to this much. Beyond it, the compiler has run away."""
-    return f.is_a("memory-limit") and f.symptom.details.get("limit", 0) < 4 << 30
-
-
-def _on_task(f: Facts) -> bool:
-    return f.lane.hal_driver == "local-task"
-
-
-def _on_vmvx(f: Facts) -> bool:
-    return f.lane.target_backend == "vmvx"
-
-
-def _reported_in_scheduler(f: Facts) -> bool:
-    tool = str(f.symptom.details.get("tool"))
-    return f.symptom.site == "scheduler" and tool in ("ThreadSanitizer", "AddressSanitizer")
-
-
-def _breach(f: Facts) -> bool:
-    return "contract" in f.symptom.details
-
-
-def _kernels_cleared(f: Facts) -> bool:
-    details = f.symptom.details
-    if f.is_a("hang") and (details.get("kernel_running") == 0 or details.get("stopped") == "idle"):
-        return True
-    checks = (X.ASAN_SYNC, X.TSAN_SYNC)
-    return (
-        all(f.passes(check) and f[check].checked_kernels for check in checks)
-        or f.symptom.details.get("kernel_running") == 0
-        or f.persists(X.BARE_SCHEDULER)
-    )
-
-
-def _has_window(f: Facts) -> bool:
-    """A hold also brings out the kernels' races and a missing barrier, so those must be absent."""
-    if not _on_task(f) or f.is_a("memory-growth", "memory-limit", "stack-overflow"):
-        return False
-    if _memory_could_cause(f) and (
-        f.shown_by(X.TSAN_SYNC, "race", between="workgroups")
-        or f.shown_by(X.TSAN_TASK, "race", barrier="absent")
-    ):
-        return False
-    cleared = _kernels_cleared(f) or (f.executable and _breach(f))
-    return cleared and f.fails(X.HOLDS) and not f.persists(X.SYNC)
-
-
-def _not_corruption(f: Facts) -> bool:
-    """A kernel that overruns its buffer crashes whatever code uses that memory next."""
-    if not f.is_a("crash") or _on_vmvx(f):
-        return True
-    return f[X.ASAN_SYNC].checked_kernels or f.persists(X.VMVX)
-
-
-def _task_alone_fails(f: Facts) -> bool:
-    return _on_task(f) and f.passes(X.SYNC)
-
-
-def _every_driver_fails(f: Facts) -> bool:
-    return f.lane.on_cpu and f.persists(X.SYNC) and f.fails(X.TASK)
-
-
-def _wrong_alike(f: Facts, other: X) -> bool:
-    return f.is_a("wrong-result") and _every_driver_fails(f) and f[other].same_results
-
-
-def _other_backend(f: Facts) -> X:
-    return X.NATIVE if _on_vmvx(f) else X.VMVX
-
-
-def _check_may_be_wrong(f: Facts) -> bool:
-    if "check" not in f.symptom.details or f[X.REFERENCE].status != "skip":
-        return False
-    other = _other_backend(f)
-    alike = _wrong_alike(f, X.GENERIC_CPU if f[other].status == "skip" else other)
-    return alike and not f.passes(X.OTHER_RELEASE)
-
-
-def _inputs_could_cause(f: Facts) -> bool:
-    return not (f.executable or f.is_a("memory-growth", "stack-overflow"))
-
-
-def _comes_without_threads(f: Facts) -> bool:
-    return f.fails(X.SYNC) or bool(
-        f.shown_by(X.ASAN_SYNC, "out-of-bounds") or f.shown_by(X.TSAN_SYNC, "race")
-    )
+    summary: str
 
 
 REFUSED = "The program does not allow these inputs, so IREE owes them no result."
 _HELD = "Delaying a thread outside any kernel makes it fail, and the kernels are cleared."
+_MISCOMPILED = "So the compiled program makes a request that its source does not."
+_FAILS = {"crash": "crashes", "hang": "hangs", "memory-limit": "runs out of memory"}
+_VARIATIONS = {
+    "with both backends": (X.VMVX, X.NATIVE),
+    "for two CPUs": (X.GENERIC_CPU, X.HOST_CPU),
+    "on another release's runtime": (X.OTHER_RUNTIME,),
+}
 
 RULES = (
     # What the symptom says by itself.
     Rule("compiler", lambda f: f.is_a("compile-error"), "iree-compile refuses a valid program."),
     Rule(
         "compiler",
-        lambda f: f.symptom.site == "compiler" and not _too_little_memory(f),
-        "iree-compile itself fails, before anything runs.",
+        lambda f: f.symptom.site == "compiler" and not c.too_little_memory(f),
+        "iree-compile itself {fails}, before anything runs.",
     ),
     Rule(
         "input",
@@ -142,13 +60,13 @@ RULES = (
     ),
     Rule(
         "scheduler",
-        lambda f: _reported_in_scheduler(f) and bool(sides(f.symptom)),
+        lambda f: c.reported_in_scheduler(f) and bool(sides(f.symptom)),
         "A sanitizer in the runtime reports a conflict between {sides}. It cannot tell which side "
         "is at fault.",
     ),
     Rule(
         "scheduler",
-        _reported_in_scheduler,
+        c.reported_in_scheduler,
         "A sanitizer in the runtime reports it in {function}, the scheduler's own code.",
     ),
     Rule(
@@ -157,10 +75,10 @@ RULES = (
         "It happens in the program's own code, outside IREE.",
     ),
     # Promises that the workload breaks.
-    Rule("input", lambda f: _inputs_could_cause(f) and f.fails(X.FRAMEWORK), REFUSED),
+    Rule("input", lambda f: c.inputs_could_cause(f) and f.fails(X.FRAMEWORK), REFUSED),
     Rule(
         "undetermined",
-        lambda f: f.doubtful_inputs and _inputs_could_cause(f) and _comes_without_threads(f),
+        lambda f: f.doubtful_inputs and c.inputs_could_cause(f) and c.comes_without_threads(f),
         "The inputs were made from the signature and may be invalid, so this need not be IREE's "
         "fault.",
     ),
@@ -189,51 +107,49 @@ RULES = (
     ),
     Rule(
         "kernel",
-        lambda f: _memory_could_cause(f) and f.shown_by(X.ASAN_SYNC, "out-of-bounds"),
+        lambda f: c.memory_could_cause(f) and f.shown_by(X.ASAN_SYNC, "out-of-bounds"),
         "A kernel reaches outside its tensor, with no scheduler involved.",
     ),
     # For a rare fault this comes early, since its hold makes every later experiment cheap.
-    Rule("scheduler", lambda f: f.rare and _has_window(f), _HELD),
+    Rule("scheduler", lambda f: f.rare and c.has_window(f), _HELD),
     Rule(
         "runtime",
-        lambda f: (
-            f.symptom.site != "kernel"
-            and _every_driver_fails(f)
-            and _not_corruption(f)
-            # The other runtime may only lack the check that this one rightly makes.
-            and not (f.is_a("error") and f.unjudged_results)
-            and f.passes(X.OTHER_RUNTIME)
-        ),
-        "Every driver fails, and the same module passes on another release's runtime.",
+        lambda f: c.runtime_could_cause(f) and f.passes(X.OTHER_RUNTIME),
+        "Both CPU drivers fail, and the same module passes on another release's runtime.",
     ),
     Rule(
         "undetermined",
-        _check_may_be_wrong,
-        "The check fails on the same numbers however the program is compiled. No reference can be "
+        lambda f: c.wrong_on_both_drivers(f) and f.passes(X.NO_RUN_FLAGS),
+        "The same module is right without your flags for the runtime. Either the runtime is wrong "
+        "with them, or they change memory that the module reads before it writes it.",
+    ),
+    Rule(
+        "runtime",
+        lambda f: c.runtime_could_cause(f) and f.passes(X.NO_RUN_FLAGS),
+        "Both CPU drivers fail, and the same module passes without your flags for the runtime.",
+    ),
+    Rule(
+        "undetermined",
+        c.check_may_be_wrong,
+        "The check fails on the same numbers {wherever}. No reference can be "
         "asked, so either the check is wrong or the compiler's early stages are.",
     ),
     Rule(
         "compiler",
-        lambda f: _wrong_alike(f, _other_backend(f)) and f[X.REFERENCE].status == "skip",
-        "llvm-cpu and vmvx give the same result, and it is not the expected one. No reference can "
-        "run the program, so this rests on the expected output being right.",
-    ),
-    Rule(
-        "compiler",
-        lambda f: _wrong_alike(f, _other_backend(f)),
+        lambda f: c.wrong_alike(f, c.other_backend(f)),
         "llvm-cpu and vmvx give the same wrong result, so it goes wrong before they part.",
     ),
     Rule(
         "kernel",
-        lambda f: _memory_could_cause(f) and f.shown_by(X.TSAN_SYNC, "race", between="workgroups"),
+        lambda f: c.memory_could_cause(f) and f.shown_by(X.TSAN_SYNC, "race", between="workgroups"),
         "Workgroups of one dispatch race, whatever the schedule. If the program promises unique "
         "indices there, check that the inputs keep that promise.",
     ),
     Rule(
         "compiler",
         lambda f: (
-            _memory_could_cause(f)
-            and _on_task(f)
+            c.memory_could_cause(f)
+            and c.on_task(f)
             and f.shown_by(X.TSAN_TASK, "race", barrier="absent")
         ),
         "Two dispatches conflict, and the compiled program has no barrier between them.",
@@ -242,10 +158,10 @@ RULES = (
         "kernel",
         lambda f: (
             f.is_a("crash")
-            and not _on_vmvx(f)
-            and _task_alone_fails(f)
+            and not c.on_vmvx(f)
+            and c.task_alone_fails(f)
             and f.passes(X.LARGE_STACK)
-            and not _has_window(f)  # a pass can be luck, and a window cannot
+            and not c.has_window(f)  # a pass can be luck, and a window cannot
         ),
         "It crashes only on a worker's small stack.",
         kind="stack-overflow",
@@ -264,67 +180,105 @@ RULES = (
     # The scheduler.
     Rule(
         "scheduler",
-        lambda f: _breach(f) and _task_alone_fails(f) and _kernels_cleared(f),
+        lambda f: c.breach(f) and c.task_alone_fails(f) and c.kernels_cleared(f),
         "local-task breaks the scheduler's contract, and the kernels are cleared.",
     ),
     Rule(
         "vmvx",
-        lambda f: _on_vmvx(f) and f.is_a("stack-overflow") and f.passes(X.NATIVE),
+        lambda f: c.on_vmvx(f) and f.is_a("stack-overflow") and f.passes(X.NATIVE),
         "vmvx alone runs out of stack.",
     ),
     Rule(
         "scheduler",
-        lambda f: _task_alone_fails(f) and _kernels_cleared(f),
+        lambda f: c.task_alone_fails(f) and c.kernels_cleared(f),
         "local-task alone fails, and the kernels are cleared.",
     ),
-    # Faults that every driver has.
+    # Faults that both drivers have.
     Rule(
         "runtime",
-        lambda f: _every_driver_fails(f) and f.passes(X.ONE_MODULE),
-        "Every driver fails, but only with a second module in the same process.",
+        lambda f: c.both_drivers_fail(f) and f.passes(X.ONE_MODULE),
+        "Both CPU drivers fail, but only with a second module in the same process.",
     ),
     Rule(
         "vmvx",
-        lambda f: _on_vmvx(f) and _every_driver_fails(f) and f.passes(X.NATIVE),
-        "vmvx fails on every driver, and llvm-cpu is right.",
+        lambda f: c.on_vmvx(f) and c.both_drivers_fail(f) and f.passes(X.NATIVE),
+        "vmvx fails on both CPU drivers, and llvm-cpu passes.",
     ),
     Rule(
         "runtime",
         lambda f: (
             f.symptom.site in ("runtime", "scheduler")
-            and (_breach(f) or not f.is_a("error", "hang"))
-            and _every_driver_fails(f)
-            and _not_corruption(f)
+            and (c.breach(f) or not f.is_a("error", "hang"))
+            and c.both_drivers_fail(f)
+            and c.not_corruption(f)
         ),
-        "Every driver fails, in the runtime's own code.",
+        "Both CPU drivers fail, in the runtime's own code.",
     ),
     Rule(
         "kernel",
-        lambda f: (
-            f.is_a("wrong-result", "error")
-            and _every_driver_fails(f)
-            and not _on_vmvx(f)
-            and (f.passes(X.VMVX) or f.passes(X.GENERIC_CPU) or f.passes(X.NO_MICROKERNELS))
-        ),
-        "The generated llvm-cpu code is alone in failing, on every driver.",
+        lambda f: c.native_code_could_cause(f) and f.passes(X.VMVX),
+        "The generated llvm-cpu code fails on both CPU drivers, and vmvx passes.",
+    ),
+    Rule(
+        "kernel",
+        lambda f: c.native_code_could_cause(f) and f.passes(c.other_cpu(f)),
+        "The generated llvm-cpu code fails on both CPU drivers, and passes for another CPU.",
+    ),
+    Rule(
+        "kernel",
+        lambda f: c.native_code_could_cause(f) and f.passes(X.NO_MICROKERNELS),
+        "The generated llvm-cpu code fails on both CPU drivers, and passes without microkernels.",
+    ),
+    Rule(
+        "runtime",
+        c.fixed_in_the_runtime,
+        "A later release passes, and its module fails too on this release's runtime.",
     ),
     Rule(
         "compiler",
-        lambda f: not _on_vmvx(f) and f[X.VMVX].status == "skip" and _wrong_alike(f, X.GENERIC_CPU),
-        "The same wrong result comes on every driver and for every CPU. vmvx cannot run the "
-        "program, so this does not tell the compiler's early stages from its llvm-cpu backend.",
+        lambda f: c.wrong_on_both_drivers(f) and f.persists(c.other_backend(f)),
+        "llvm-cpu and vmvx are both wrong, and not in the same way. That points to the stages that "
+        "they share, which may leave a value undefined, or else to a fault in each.",
+    ),
+    Rule(
+        "compiler",
+        c.wrong_with_one_backend_to_ask,
+        "The result is wrong {wherever}. The other backend gives no result, so this does not tell "
+        "the compiler's early stages from its backend.",
+    ),
+    Rule(
+        "compiler",
+        lambda f: c.error_that_nothing_moves(f) and f.passes(X.KEEP_64_BITS),
+        "The error comes {wherever}. It goes if the compiler does not narrow 64-bit types.",
+    ),
+    Rule(
+        "compiler",
+        lambda f: c.error_that_nothing_moves(f) and f.passes(X.FRAMEWORK),
+        "The error comes {wherever}, though the program's own framework takes these inputs. "
+        + _MISCOMPILED,
+    ),
+    Rule(
+        "compiler",
+        c.fixed_in_the_compiler,
+        "It comes {wherever}. On one runtime this compiler's module fails and another's passes.",
     ),
     Rule(
         "compiler",
         lambda f: (
-            _every_driver_fails(f)
-            and f.fails(_other_backend(f))
-            and f.persists(X.OTHER_RUNTIME)
-            and f.passes(X.OTHER_RELEASE)
+            c.error_that_nothing_moves(f)
+            and f.alike(X.OTHER_RUNTIME)
+            and not (f.has_later_release and f.passes(X.OTHER_RELEASE))
+            and f.passes(X.RUNS_OUTSIDE)
         ),
-        "Every driver and backend fails. Another runtime does not help; another compiler does.",
+        "The error comes {wherever}, though the reference runs these calls. " + _MISCOMPILED,
     ),
-    Rule("scheduler", _has_window, _HELD),
+    Rule("scheduler", c.has_window, _HELD),
+    Rule(
+        "undetermined",
+        c.another_release_passes,
+        "It comes {wherever}. Another release passes, but that changes both the compiler and the "
+        "runtime, and mixing the two releases did not tell which of them matters.",
+    ),
 )
 
 UNDETERMINED = Rule("undetermined", lambda _: True, "No experiment placed it.")
@@ -333,9 +287,28 @@ UNDETERMINED = Rule("undetermined", lambda _: True, "No experiment placed it.")
 def decide(facts: Facts) -> Decision | X:
     """The verdict, or the experiment to run next."""
     try:
-        for rule in RULES:
-            if outcome := rule.holds(facts):
-                return Decision(rule, outcome if isinstance(outcome, Finding) else facts.symptom)
+        rule, outcome = next((r, held) for r in (*RULES, UNDETERMINED) if (held := r.holds(facts)))
     except NotYetRun as needed:
         return needed.experiment
-    return Decision(UNDETERMINED, facts.symptom)
+    cause = outcome if isinstance(outcome, Finding) else facts.symptom
+    return Decision(rule, cause, _summary(rule, cause, facts))
+
+
+def _summary(rule: Rule, cause: Finding, facts: Facts) -> str:
+    frames = [frame for stack in cause.stacks[:2] for frame in significant(stack.frames)]
+    named = (frame.function for frame in frames if site_of([frame]) == cause.site)
+    seen = facts.observations
+    alike = {experiment for experiment in seen if facts.alike(experiment)}
+    varied = [words for words, either in _VARIATIONS.items() if alike.intersection(either)]
+    summary = rule.because.format(
+        function=next(named, None) or "a function without a name",
+        sides=" and ".join(sides(cause)),
+        wherever=listed(["on both CPU drivers", *varied]),
+        fails=_FAILS.get(cause.kind, "fails"),
+    )
+    unconfirmed = X.REFERENCE in seen and facts.skips(X.REFERENCE)
+    if rule.layer == "compiler" and cause.kind == "wrong-result" and unconfirmed:
+        summary += (
+            " No reference can run the program, so this rests on the expected output being right."
+        )
+    return summary

@@ -7,14 +7,21 @@ from dataclasses import replace
 from itertools import chain
 
 from ireeharness.commands import rerun
-from ireeharness.commands.triage import advice, consensus, culprit, gaps, near_miss, not_finite
+from ireeharness.commands.triage import (
+    advice,
+    consensus,
+    culprit,
+    gaps,
+    near_miss,
+    not_finite,
+    variations,
+    workarounds,
+)
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rules import REFUSED, Decision, decide
-from ireeharness.diagnostics.accesses import sides
-from ireeharness.diagnostics.frames import significant, site_of
 from ireeharness.engines.select import resolve
 from ireeharness.errors import MachineTrouble
 from ireeharness.host import stopping, trouble
@@ -24,6 +31,7 @@ from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.names import by_likeness, name_frames
 from ireeharness.trials.statistics import rate_below
 from ireeharness.trials.summary import blank_result
+from ireeharness.units import listed
 from ireeharness.workload import Workload
 
 DEFAULT_BUDGET = 600.0
@@ -90,7 +98,8 @@ def triage(
             assert pinned.run.result.lane is not None
             window, held = pinned.window, pinned.run.result.lane
             command = rerun.with_holds(held, window.trials, arguments)
-            report.verdict.culprit = Culprit(window=window.replace(command=command))
+            known = report.verdict.culprit or Culprit()
+            report.verdict.culprit = known.replace(window=window.replace(command=command))
         else:
             culprit.name_node(report.verdict, workload)
     return report
@@ -133,7 +142,10 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         )
     if study.workload.doubt and verdict.layer == "undetermined":
         verdict.next_step = "Give real inputs with --input."
-    verdict.workaround = advice.workaround(study, controls, verdict.layer, verdict.kind)
+    workaround = workarounds.find(study, controls, verdict, decision.cause)
+    verdict.workaround = workaround.text
+    for lead in workaround.leads:
+        culprit.add(study, verdict, lead)
     culprit.seek(study, controls, verdict)
     is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
     if verdict.kind == "wrong-result" and is_irees and not verdict.dispatch:
@@ -159,6 +171,8 @@ def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decisi
             controls.is_rare,
             unjudged_results=bool(study.unchecked),
             doubtful_inputs=study.workload.doubt is not None,
+            has_source=not (executable or study.workload.is_prebuilt),
+            has_later_release=variations.has_later_release(symptom.lane),
         )
         if not isinstance(decision := decide(facts), Experiment):
             return facts, decision
@@ -167,11 +181,7 @@ def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decisi
 
 def _decided(decision: Decision) -> Verdict:
     rule, cause = decision.rule, decision.cause
-    frames = [frame for stack in cause.stacks[:2] for frame in significant(stack.frames)]
-    named = (frame.function for frame in frames if site_of([frame]) == cause.site)
-    function = next(named, None) or "a function without a name"
-    summary = rule.because.format(function=function, sides=" and ".join(sides(cause)))
-    return _verdict(cause.replace(kind=rule.kind or cause.kind), rule.layer, summary)
+    return _verdict(cause.replace(kind=rule.kind or cause.kind), rule.layer, decision.summary)
 
 
 def _verdict(finding: Finding, layer: Layer, summary: str, next_step: str | None = None) -> Verdict:
@@ -197,6 +207,8 @@ def _refused(study: Investigation, verdict: Verdict) -> Verdict:
 
 def _nothing(study: Investigation, discovery: Discovery) -> Verdict:
     summary = "No experiment that ran showed a fault."
+    if others := [row.experiment for row in study.evidence if row.status == "fail"]:
+        summary = f"No experiment on your own lane showed a fault, though {listed(others)} failed."
     next_step = "For a rarer fault, use `ireeharness stress --trials N`."
     if discovery.results_are_unchecked:
         agreeing = f" {study.second_opinion} gives the same." if study.second_opinion else ""

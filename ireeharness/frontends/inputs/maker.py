@@ -13,6 +13,8 @@ from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageEr
 from ireeharness.frontends.inputs import elements, sizes
 from ireeharness.frontends.inputs.needs import Declaration
 from ireeharness.host import stopping
+from ireeharness.reference.choice import reference_for
+from ireeharness.reference.xla import XlaReference
 from ireeharness.results import Lane
 from ireeharness.workload import NULL, Call, Value, Workload, dtypes
 from ireeharness.workload.options import WorkloadOptions
@@ -125,8 +127,10 @@ class Maker:
         return Made(tuple(inputs), self._note(chosen, inputs), None)
 
     def _as_compiled(self, dtype: str) -> str:
-        """A compiler that demotes a 64-bit type does so in the signature too."""
+        """A compiler that demotes a 64-bit type does so in the signature too, but for torch's."""
         if dtype not in ("f64", "i64") or self._workload.is_prebuilt:
+            return dtype
+        if not isinstance(reference_for(self._workload.program), XlaReference):
             return dtype
         demoted = compiler_of(self._lane).demoted_types(flags.of_user(self._workload, self._lane))
         return f"{dtype[0]}32" if dtype in demoted else dtype

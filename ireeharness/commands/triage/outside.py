@@ -1,0 +1,75 @@
+"""The experiments that run nothing in IREE, but ask a reference about the symptom's result."""
+
+from dataclasses import replace
+
+from ireeharness.commands.triage import checks, consensus
+from ireeharness.commands.triage.evidence import Experiment as X
+from ireeharness.commands.triage.evidence import Observation
+from ireeharness.commands.triage.investigation import Investigation, Symptom
+from ireeharness.errors import CannotTest, UsageError
+from ireeharness.reference.torch import EagerReference, TorchReference
+from ireeharness.results import Status
+from ireeharness.trials import judge
+
+# Of the remaining budget, for one question.
+_SHARE = 0.25
+
+
+def _ask_reference(study: Investigation, symptom: Symptom) -> Observation:
+    """Passes if the result that the user does not expect is legal all the same."""
+    finding, run = symptom.finding, symptom.run
+    by_user = "against" not in finding.details and not symptom.lane.checks_contract
+    if not (by_user and run.trial and run.setting) or finding.call is None:
+        return Observation("fail")  # the reference, or other trials, are what showed it
+    call, result = finding.call, finding.details.get("output", 0)
+    seconds = study.seconds_left * _SHARE
+    try:
+        if "check" in finding.details:
+            excuse = checks.find_excuse(run.setting.workload, finding, seconds)
+        else:
+            actual = run.trial.results[call][result]
+            excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
+    except (CannotTest, UsageError) as error:
+        raise CannotTest(consensus.reason(error)) from error
+    status: Status = "pass" if excuse else "fail"
+    name = judge.reference_of(run.setting.workload).name
+    detail = excuse.reason if excuse else f"{name} also calls the result wrong"
+    study.remark(X.REFERENCE, status, detail)
+    return Observation(status)
+
+
+def _ask_exported_ops(study: Investigation, symptom: Symptom) -> Observation:
+    finding, run = symptom.finding, symptom.run
+    is_eager = isinstance((symptom.workload or study.workload).reference, EagerReference)
+    by_reference = finding.details.get("against") == "reference"
+    if not (is_eager and by_reference and run.trial and run.setting) or finding.call is None:
+        return Observation("skip")
+    exported = replace(
+        run.setting, workload=replace(run.setting.workload, reference=TorchReference())
+    )
+    call, result = finding.call, finding.details.get("output", 0)
+    actual = run.trial.results[call][result]
+    excuse = judge.find_excuse(exported, call, result, actual, study.seconds_left * _SHARE)
+    status: Status = "pass" if excuse else "fail"
+    study.remark(X.EXPORT, status, f"they {'give' if excuse else 'do not give'} IREE's result")
+    return Observation(status)
+
+
+def _ask_framework(study: Investigation, _: Symptom) -> Observation:
+    """It has been asked by now, if the program has one."""
+    reference = study.workload.reference
+    takes_them = study.reference_ran and reference and reference.refuses_inputs
+    return Observation("fail" if study.refusal else "pass" if takes_them else "skip")
+
+
+def _ask_for_results(study: Investigation, _: Symptom) -> Observation:
+    consensus.consult_once(study)
+    return Observation("pass" if study.reference_ran else "skip")
+
+
+QUESTIONS = {
+    X.REFERENCE: _ask_reference,
+    X.EXPORT: _ask_exported_ops,
+    X.FRAMEWORK: _ask_framework,
+    X.RUNS_OUTSIDE: _ask_for_results,
+}
