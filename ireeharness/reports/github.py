@@ -28,6 +28,8 @@ def render(report: Report) -> str:
 
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## {_MARKS[report.status]} {markdown.text(wording.headline(report))}"
+    if culprit := wording.culprit_line(report):
+        yield f"**{markdown.text(culprit)}**"
     yield f"ireeharness {markdown.text(report.command)} on {markdown.text(report.workload)}"
     yield markdown.facts(wording.cpu_facts(report))
     if report.interrupted:
@@ -55,6 +57,7 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _verdict(verdict: Verdict) -> Iterator[str]:
     yield markdown.text(verdict.summary)
+    yield from markdown.culprit(verdict)
     yield markdown.facts(wording.verdict_facts(verdict))
     rows = [
         (

@@ -11,10 +11,10 @@ from markupsafe import Markup, escape
 
 from ireeharness import units
 from ireeharness.diagnostics.frames import is_noise
-from ireeharness.reports import axes, loss_chart, timeline_chart
+from ireeharness.reports import axes, loss_chart, profile_chart, timeline_chart
 from ireeharness.reports.excerpts import Line, excerpt
 from ireeharness.reports.grid import grid_of
-from ireeharness.results import LaneResult, Report, wording
+from ireeharness.results import LaneResult, Report, culprit_wording, wording
 from ireeharness.results.report import Window
 
 # `triage` fails in many lanes for one reason, and a few of their timelines show it.
@@ -36,6 +36,7 @@ def render(report: Report) -> str:
         sightings=wording.sightings(report),
         grid=None if report.verdict else grid_of(report.lanes),
         losses=loss_chart.lay_out(report.lanes),
+        profile=profile_chart.lay_out(report.verdict.profile if report.verdict else []),
         timelines=[timeline_chart.lay_out(lane) for lane in _worth_a_timeline(report)],
         source_lines=source_lines,
     )
@@ -102,6 +103,7 @@ def _templates() -> jinja2.Environment:
     environment.filters["prose"] = _prose
     environment.globals.update(
         words=wording,
+        command_text=culprit_wording.command_text,
         count=units.count,
         is_noise=is_noise,
         settings=_settings,

@@ -34,10 +34,14 @@ def render(report: Report) -> str:
 
 
 def _cases(report: Report) -> Iterator[Any]:
-    headline = report.status, wording.headline(report)
+    headline = (
+        report.status,
+        ". ".join(filter(None, (wording.headline(report), wording.culprit_line(report)))),
+    )
     window = _lines(wording.window_facts(report.window)) if report.window else []
     if verdict := report.verdict:
-        lines = [verdict.summary, *_lines(wording.verdict_facts(verdict)), *window]
+        culprit = [*wording.culprit_facts(verdict), *wording.repeat_facts(verdict)]
+        lines = [verdict.summary, *_lines(culprit + wording.verdict_facts(verdict)), *window]
         lines += [f"{e.status}: {e.experiment}: {e.detail}" for e in verdict.evidence]
         lines += [f"Not checked: {gap}" for gap in verdict.not_checked]
         yield _case("verdict", *headline, kind=verdict.layer, body="\n".join(lines))

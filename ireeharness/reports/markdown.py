@@ -1,9 +1,9 @@
 """Markdown in which users' text stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ireeharness.results import Finding, wording
+from ireeharness.results import Finding, Verdict, culprit_wording, wording
 
 _LONGEST_TEXT = 1000
 # An underscore inside a word is plain text, and names of dispatches are full of them.
@@ -17,6 +17,14 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def facts(pairs: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- **{label}:** {text(value)}" for label, value in pairs)
+
+
+def culprit(verdict: Verdict) -> Iterator[str]:
+    """The blocks that follow its line."""
+    yield facts(wording.culprit_facts(verdict))
+    if verdict.culprit and verdict.culprit.command:
+        yield culprit_wording.command_text(verdict.culprit)
+        yield code(verdict.culprit.command)
 
 
 def folded_stacks(finding: Finding, longest: int) -> str:

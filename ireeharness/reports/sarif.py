@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
+
 from ireeharness.reports.sarif_rules import RULES, Rule
 from ireeharness.results import Frame, Kind, Report, Stack, nodes, wording
 
@@ -48,6 +50,8 @@ def _properties(report: Report) -> Json:
         properties["cpu"] = cpus
     if verdict := report.verdict:
         properties["verdict"] = {"layer": verdict.layer, "summary": verdict.summary}
+        if verdict.culprit and wording.culprit_facts(verdict):
+            properties["culprit"] = msgspec.to_builtins(verdict.culprit.replace(window=None))
     if window := report.window:
         keys = ("site", "function", "source", "trials", "failures")
         properties["window"] = {key: getattr(window, key) for key in keys}
@@ -64,12 +68,17 @@ def _invocation(report: Report) -> Json:
 
 
 def _result(report: Report, sighting: wording.Sighting) -> Json:
-    finding = sighting.finding
+    finding, culprit = sighting.finding, list[str]()
+    if (verdict := report.verdict) and verdict.culprit and verdict.signature == finding.signature:
+        shown = [*wording.culprit_facts(verdict), *wording.repeat_facts(verdict)]
+        culprit = [wording.culprit_line(report), *(f"{label}: {value}" for label, value in shown)]
+        finding = finding.replace(source=(verdict.culprit.op and verdict.source) or finding.source)
     labels = list(dict.fromkeys(report.lanes[index].label for index in sighting.lanes))
     facts = [f"{label}: {value}" for label, value in wording.facts(finding) if label != "Log"]
     lanes = [f"Lanes: {'; '.join(labels)}"] if labels else []
     shown_in = report.replace(lanes=[report.lanes[index] for index in sighting.lanes])
     lanes += [f"{label}: {value}" for label, value in wording.cpu_facts(shown_in)]
+    lines = [*culprit[:1], finding.message, *culprit[1:], *facts, *lanes]
     # Code scanning drops a result that has no file, so the workload or the log stands in.
     stand_in = finding.log if report.command == "explain" else None
     location: Json = {
@@ -86,7 +95,7 @@ def _result(report: Report, sighting: wording.Sighting) -> Json:
         "ruleId": finding.kind,
         "ruleIndex": list(RULES).index(finding.kind),
         "level": "error",
-        "message": _message("\n".join([finding.message, *facts, *lanes])),
+        "message": _message("\n".join(dict.fromkeys(filter(None, lines)))),
         "locations": [location],
         "stacks": list(stacks.values()),
         "occurrenceCount": max(finding.count, 1),

@@ -60,6 +60,8 @@ def _fill(page: "_Page", report: Report) -> None:
         page.stress(report)
     page.gap()
     page.line(wording.headline(report) + ".", "bold " + _STYLES[report.status])
+    if culprit := wording.culprit_line(report):
+        page.line(culprit, "bold")
     if report.verdict:
         told = [fact for finding, _ in found for fact in wording.facts(finding)]
         page.verdict(report.verdict, told)
@@ -204,4 +206,6 @@ class _Page:
         unchecked = [
             ("" if i else "Not checked", text) for i, text in enumerate(verdict.not_checked)
         ]
-        self.facts([*(f for f in wording.verdict_facts(verdict) if f not in told), *unchecked])
+        culprit = [*wording.culprit_facts(verdict), *wording.repeat_facts(verdict)]
+        rest = [fact for fact in wording.verdict_facts(verdict) if fact not in told]
+        self.facts([*culprit, *rest, *unchecked])

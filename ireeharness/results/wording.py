@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from ireeharness.results import culprit_wording
 from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.report import (
     Coverage,
@@ -189,7 +190,22 @@ def failures_text(outcome: LaneResult | Evidence | Sample) -> str:
     return f"{outcome.failures:,} of {outcome.trials:,}" if outcome.trials else ""
 
 
+def culprit_line(report: Report) -> str:
+    """Empty unless its verdict has a culprit."""
+    return one_line(culprit_wording.line(report.verdict))
+
+
+def culprit_facts(verdict: Verdict) -> list[tuple[str, str]]:
+    return _known(*culprit_wording.facts(verdict))
+
+
+def repeat_facts(verdict: Verdict) -> list[tuple[str, str]]:
+    """The culprit's command, for a format that does not set it apart."""
+    return _known(("Repeat", verdict.culprit and verdict.culprit.command))
+
+
 def verdict_facts(verdict: Verdict) -> list[tuple[str, str]]:
+    """Those that `culprit_facts` does not have."""
     bound = verdict.failure_rate_below
     scope = (
         ", not counting results that are always wrong" if verdict.results_checked is False else ""
@@ -198,7 +214,7 @@ def verdict_facts(verdict: Verdict) -> list[tuple[str, str]]:
         ("Layer", verdict.layer),
         ("Kind", verdict.kind),
         ("Dispatch", verdict.dispatch),
-        ("Source", verdict.source),
+        ("Source", not (verdict.culprit and verdict.culprit.op) and verdict.source),
         ("Failure rate", bound and f"below {percent(bound)} at 95%, unaided{scope}"),
         ("Sites held", bound and verdict.sites and coverage_text(verdict.sites)),
         ("Workaround", verdict.workaround),

@@ -24,6 +24,8 @@ from ireeharness.results.report import (
     Culprit,
     Evidence,
     HoldSpan,
+    Place,
+    Reading,
     Sample,
     StressSummary,
     Sweep,
@@ -207,6 +209,48 @@ def pinned_stress():
     return report
 
 
+CULPRIT = Culprit(
+    op="stablehlo.scatter",
+    operands=["4xi32=0 0 0 0", "256x1xi32, all 2"],
+    error="differs in 1 of 4 elements",
+    iteration=0,
+    group=[Place("stablehlo.add", f"{CASE}:1"), Place("stablehlo.scatter", SOURCE)],
+    pass_name="iree-stream-emplace-allocations",
+    pass_role="right-without",
+    phase="stream",
+    codegen="mlir",
+    reproducer="/cache/before.mlir",
+    command="iree-opt /cache/before.mlir --run-reproducer | iree-compile - -o right.vmfb",
+    flags=["--iree-opt-data-tiling"],
+)
+
+
+def readings(count):
+    """The values grow until one op overflows, and the ops after it give NaNs."""
+    guilty = count * 2 // 3
+    return [
+        Reading(
+            op="stablehlo.scatter" if index == guilty else "stablehlo.add",
+            source=f"model.py:{index + 1}",
+            largest=0.0
+            if index % 9 == 4 or index > guilty
+            else 10 ** (5 * index / count) / (1 + index % 5),
+            error=None if index > guilty else 0.4 if index == guilty else 3e-8 * (index % 7),
+            nans=int(index > guilty),
+            infinities=int(index == guilty),
+            is_culprit=index == guilty,
+        )
+        for index in range(count)
+    ]
+
+
+def named_triage():
+    report = triage()
+    report.verdict.signature, report.verdict.culprit = RACE.signature, CULPRIT
+    report.verdict.profile = readings(40)
+    return report
+
+
 def samples(good, untestable, bad):
     return [
         Sample(point=good, outcome="pass", trials=5, failures=0),
@@ -235,9 +279,9 @@ def empty():
     return Report(command="run", workload="model.mlir")
 
 
-SHAPES = [matrix, triage, stress, pinned_triage, pinned_stress, bisect, sweep, empty]
+SHAPES = [matrix, triage, named_triage, stress, pinned_triage, pinned_stress, bisect, sweep, empty]
 
-_ENUMERATED = {"kind", "status", "sanitizer", "checked", "layer"}
+_ENUMERATED = {"kind", "status", "sanitizer", "checked", "layer", "pass_role", "codegen"}
 
 
 def with_text(value, text):

@@ -51,7 +51,7 @@ def inspect(pages, dark, folder):
 @pytest.mark.parametrize("dark", [False, True])
 def test_pages_are_readable_inert_and_fit_the_screen(dark, tmp_path):
     pages = {shape.__name__: html.render(shape()) for shape in samples.SHAPES}
-    pages["hostile"] = html.render(samples.with_text(samples.triage(), samples.HOSTILE))
+    pages["hostile"] = html.render(samples.with_text(samples.named_triage(), samples.HOSTILE))
     pages["long words"] = html.render(samples.with_text(samples.matrix(), "w" * 300))
     seen = inspect(pages, dark, tmp_path)
 
