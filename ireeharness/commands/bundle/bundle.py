@@ -95,7 +95,8 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
         if earlier:
             (root / "report.json").write_text(json.render(earlier), encoding="utf-8")
         commands = issue.Commands(script.outline(plan, manifest, waited), scrubber.text(said))
-        text = issue.render(manifest, commands, root / file.program, earlier, output.name)
+        guilty = culprit.pass_name if culprit else None
+        text = issue.render(manifest, commands, root / file.program, earlier, output.name, guilty)
         (root / ISSUE).write_text(text, encoding="utf-8")
         (root / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
         Contents.read(root, members, output)  # what `replay` would refuse is not written
@@ -113,7 +114,7 @@ def bundle(case: Case, output: Path, *, weights: bool = False) -> Report:
         workload=workload.name,
         lanes=[result],
         findings=[finding] if finding and not seen else [],
-        notes=[*notes, *_tell(manifest, summary)],
+        notes=[*notes, *_tell(manifest, summary, earlier)],
         bundle=summary,
     )
 
@@ -158,7 +159,7 @@ def _versions(case: Case) -> dict[str, str]:
     return {name: value.strip(", ") for name, value in versions.items()}
 
 
-def _tell(manifest: Manifest, summary: Packed) -> list[str]:
+def _tell(manifest: Manifest, summary: Packed, earlier: Report | None) -> list[str]:
     trials = count(manifest.trials, "trial")
     if manifest.failures:
         notes = [f"The packed files fail in {manifest.failures:,} of {trials}."]
@@ -179,4 +180,6 @@ def _tell(manifest: Manifest, summary: Packed) -> list[str]:
         for weights in manifest.missing_weights
     ]
     wrote = f"Wrote {summary.file} ({format_size(summary.size)})."
+    if doubt := issue.why_not_to_file(manifest.finding, earlier):
+        return [*notes, f"{wrote} Do not file it with IREE: {doubt}."]
     return [*notes, f"{wrote} Its {ISSUE} is ready to paste into an issue."]

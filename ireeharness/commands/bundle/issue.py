@@ -1,13 +1,19 @@
-"""Writes REPORT.md, under the headings of IREE's form for bug reports."""
+"""Writes REPORT.md, under the headings of IREE's form for bug reports.
+
+A fault that has not been shown to be IREE's is written up under a warning, and without the form.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from ireeharness.commands.bundle.manifest import SCRIPT, Manifest
 from ireeharness.commands.bundle.script import harness_command
 from ireeharness.reports.markdown import code, facts, folded_stacks, table, text
-from ireeharness.results import Finding, Report, wording
+from ireeharness.results import Finding, Report, Verdict, culprit_wording, wording
+from ireeharness.results.report import Culprit
 from ireeharness.units import count, format_size
 
 # GitHub takes 65,536 characters in an issue. The whole of each is in the bundle.
@@ -29,20 +35,47 @@ class Commands(NamedTuple):
     """What the script printed last when it was tried."""
 
 
+def why_not_to_file(finding: Finding | None, earlier: Report | None) -> str:
+    """Empty if REPORT.md may go to IREE's tracker."""
+    verdict = earlier.before_shrinking().verdict if earlier else None
+    if verdict and verdict.layer == "input":
+        return "triage put the fault in the program or its inputs"
+    if finding and finding.kind == "non-finite" and not (verdict and verdict.layer in _COMPONENTS):
+        return "nothing has shown that the results should be finite"
+    return ""
+
+
 def render(
-    manifest: Manifest, commands: Commands, program: Path, earlier: Report | None, name: str
+    manifest: Manifest,
+    commands: Commands,
+    program: Path,
+    earlier: Report | None,
+    name: str,
+    pass_name: str | None = None,
 ) -> str:
-    """`earlier` is the report that the bundle started from, and `name` the bundle's file name."""
+    """`earlier` is the report that the bundle started from, and `name` the bundle's file name.
+
+    `pass_name` is the pass in which the bundle's own program fails to compile.
+    """
     earlier = earlier and earlier.before_shrinking()
-    blocks = [
-        f"# {text(_title(manifest, earlier))}",
-        "### What happened?",
-        *_happened(manifest, earlier),
-        *_window(manifest),
-        "### Steps to reproduce your issue",
-        *_steps(manifest, commands, program, name),
+    verdict = _with_culprit(manifest, earlier, pass_name)
+    doubt = why_not_to_file(manifest.finding, earlier)
+    title = _title(manifest, earlier, verdict.culprit or Culprit())
+    component = [
         "### What component(s) does this issue relate to?",
         _component(manifest.finding, earlier),
+    ]
+    blocks = [
+        f"# {text(f'Not for the IREE tracker: {title}' if doubt else title)}",
+        doubt and f"**This is not a bug report for IREE:** {doubt}.",
+        "### What happened?",
+        *_culprit(verdict, earlier),
+        *_happened(manifest, earlier),
+        *_window(manifest),
+        "### Steps to reproduce" + ("" if doubt else " your issue"),
+        *_steps(manifest, commands, program, name),
+        *_experiment(manifest, verdict),
+        *([] if doubt else component),
         "### Version information",
         "\n".join(f"- {text(part)}: {text(value)}" for part, value in _versions(manifest).items()),
     ]
@@ -56,15 +89,44 @@ def _versions(manifest: Manifest) -> dict[str, str]:
     return manifest.versions | cpu
 
 
-def _title(manifest: Manifest, earlier: Report | None) -> str:
+def _with_culprit(manifest: Manifest, earlier: Report | None, pass_name: str | None) -> Verdict:
+    """The earlier verdict, if there is one, with what the bundle itself adds to its culprit."""
+    verdict = earlier.verdict if earlier and earlier.verdict else Verdict(layer="undetermined")
+    culprit = verdict.culprit or Culprit()
+    culprit = culprit.replace(
+        pass_name=culprit.pass_name or pass_name, window=manifest.window or None
+    )
+    return msgspec.structs.replace(verdict, culprit=culprit)
+
+
+def _title(manifest: Manifest, earlier: Report | None, culprit: Culprit) -> str:
     name = earlier.workload if earlier and earlier.shrink else manifest.workload
     settings, finding = manifest.settings, manifest.finding
     iree = "with a compiler built from source" if manifest.own_compiler else f"IREE {settings.iree}"
     if finding is None:
         return f"{name} on {settings.driver}, {iree}"
     where = "iree-compile" if finding.in_compiler else finding.dispatch or name
+    where = culprit_wording.op_text(culprit) or where
     driver = "" if finding.in_compiler else f" on {settings.driver}"
-    return f"{finding.kind.capitalize()} in {where}{driver}, {iree}"
+    what = f"{finding.kind.capitalize()} in {where}{driver}"
+    return ", ".join([what, *culprit_wording.clauses(culprit), iree])
+
+
+def _culprit(verdict: Verdict, earlier: Report | None) -> Iterator[str]:
+    if not (line := culprit_wording.line(verdict)):
+        return
+    yield f"**{text(line)}**"
+    if earlier and earlier.shrink and earlier.verdict:
+        yield f"That was found in {text(earlier.workload)}, before `shrink` cut it down."
+    yield facts(wording.culprit_facts(verdict))
+
+
+def _experiment(manifest: Manifest, verdict: Verdict) -> Iterator[str]:
+    """The command for a pass that fails is among the steps already."""
+    culprit, finding = verdict.culprit, manifest.finding
+    if culprit and culprit.command and not (finding and finding.in_compiler):
+        yield "To compile it without the pass:"
+        yield code(culprit.command)
 
 
 def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:

@@ -33,7 +33,7 @@ _LEAST_SECRET = 6
 _LEAST_VALUE = 16
 
 # These fields hold one of a few words of ours, which a variable may happen to hold too.
-_CHOICES = ("kind", "site", "layer", "sanitizer", "engine", "checked")
+_CHOICES = ("kind", "site", "layer", "sanitizer", "engine", "checked", "pass_role", "codegen")
 
 # A shorter folder, or less text than this from its start, turns up in weights by chance.
 _LEAST_ROOT, _LEAST_TEXT = 4, 9

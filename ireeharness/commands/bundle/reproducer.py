@@ -32,10 +32,13 @@ def pack(
     if not (name := allowance.add(path, _NAME)):
         notes.append("The pass's input is large, and was left out. --with-weights packs it.")
         return Culprit()
-    notes.append(f"{name} is the input of the pass {culprit.pass_name}.")
+    notes.append(
+        f"{name} is the input of the pass {culprit.pass_name or 'that was left out first'}."
+    )
     command = culprit.command and culprit.command.replace(shlex.quote(culprit.reproducer), name)
-    if command and Path(tool := shlex.split(command)[0]).name == "iree-opt":
-        command = command.replace(shlex.quote(tool), "iree-opt", 1)
+    for word in shlex.split(command or ""):
+        if command and (tool := Path(word).name) in ("iree-opt", "iree-compile"):
+            command = command.replace(shlex.quote(word), tool, 1)
     return Culprit(reproducer=name, command=command and scrubber.flag(command))
 
 
