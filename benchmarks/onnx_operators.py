@@ -48,13 +48,26 @@ def arrays(given: Sequence[Any]) -> list[np.ndarray]:
     ]
 
 
-def workload_of(test: Any, folder: Path) -> Workload:
+def shuffled_tests(seed: int) -> list[Any]:
+    warnings.simplefilter("ignore")
+    np.random.seed(seed)  # the tests draw their inputs as they are collected
+    tests = sorted(operator_tests.collect_testcases(None), key=lambda test: test.name)
+    random.Random(seed).shuffle(tests)
+    return tests
+
+
+def model_of(test: Any, folder: Path) -> Path:
     folder = folder / "tests" / test.name
     folder.mkdir(parents=True, exist_ok=True)
     model = folder / "model.onnx"
     onnx.save(test.model, model)
     onnx_file.imported(model, convert)  # in this process, which saves a second for each test
-    inputs = []
+    return model
+
+
+def workload_of(test: Any, folder: Path) -> Workload:
+    model, inputs = model_of(test, folder), []
+    folder = model.parent
     for index, array in enumerate(arrays(test.data_sets[0][0])):
         value = Value.of(array)
         if value.dtype.startswith(dtypes.NOT_IN_NPY):
@@ -163,10 +176,7 @@ def main() -> None:
     given = parser.parse_args()
     folder = given.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    warnings.simplefilter("ignore")
-    np.random.seed(given.seed)  # the tests draw their inputs as they are collected
-    tests = sorted(operator_tests.collect_testcases(None), key=lambda test: test.name)
-    random.Random(given.seed).shuffle(tests)
+    tests = shuffled_tests(given.seed)
     sorted_file, triaged_file = folder / "sorted.jsonl", folder / "triaged.jsonl"
 
     def wanted(stage: str, among: Sequence[Any]) -> list[Any]:

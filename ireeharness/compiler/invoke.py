@@ -36,6 +36,9 @@ _AGAIN_SECONDS = 4.0
 # --timeout is usually meant for the calls, so it never makes a hang of an ordinary compile.
 _LEAST_TIMEOUT = 10.0
 
+ANY_DIALECT = "--allow-unregistered-dialect"
+"""For iree-opt, which then reads all that iree-compile does."""
+
 _WHO = "iree-compile"
 _CRASHES = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP")}
 _DIAGNOSTIC_LENGTH = 400
@@ -193,7 +196,17 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
 
 
 def parses(compiler: Compiler, program: Path) -> bool:
-    """Whether its iree-opt reads and verifies the program."""
-    argv = [str(compiler.tool("iree-opt")), "-", "-o", os.devnull]
-    with source_of(program) as source:
-        return run(argv, stdin=source, who="iree-opt").returncode == 0
+    """Whether its iree-opt reads and verifies the program.
+
+    Like iree-compile, it lets attributes of unknown dialects pass, such as those that JAX leaves.
+    """
+
+    def read(*flags: str) -> Ended:
+        argv = [str(compiler.tool("iree-opt")), "-", *flags, "-o", os.devnull]
+        with source_of(program) as source:
+            return run(argv, stdin=source, who="iree-opt")
+
+    ended = read()
+    if "attribute created with unregistered dialect" in ended.output:
+        ended = read(ANY_DIALECT)
+    return ended.returncode == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from ireeharness.errors import UsageError
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends.onnx_import import record
 from ireeharness.host import cache, extras
 from ireeharness.host.python import call_in_child
@@ -38,6 +38,7 @@ def load(source: str, options: WorkloadOptions) -> Workload:
         (call,) * (options.steps or 1),
         parameters=parameters,
         signature=found.signature,
+        input_error=CannotTest(found.unpassable) if found.unpassable else None,
         notes=tuple(found.notes),
         reference=OnnxReference(Original((model.absolute(), *data), program, parameters)),
     )

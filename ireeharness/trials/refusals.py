@@ -35,7 +35,7 @@ def pass_if_it_compiles(run: LaneRun, workload: Workload, lane: Lane, limits: Li
     """For a lane that could not be run, as for want of inputs. The compiler needs none."""
     with suppress(CannotTest, UsageError, Fault):
         compile_workload(workload, lane, limits)
-        result = run.result
+        result, run.refusal = run.result, None
         result.notes.append(f"It compiles, but was not run: {result.reason}")
         result.status, result.reason, result.trials = "pass", None, 1
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from ireeharness.errors import UsageError
+from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host.stamps import Stamps
 from ireeharness.workload.values import Value
 
@@ -171,7 +171,7 @@ class Workload:
     """Whether any came from the signature and a seed, and not from the user."""
     doubt: str | None = field(default=None, compare=False)
     """Why those may be invalid, if nothing could confirm them."""
-    input_error: UsageError | None = field(default=None, compare=False)
+    input_error: UsageError | CannotTest | None = field(default=None, compare=False)
     """Why its calls cannot be made. It can still be compiled."""
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What the user should know of how it was read."""

@@ -187,8 +187,6 @@ def test_an_invalid_model_is_a_usage_error(model, body):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", "only tensors"),
-        ("g (string[2] x) => (string[2] y) { y = Identity(x) }", "STRING elements"),
         ("g (float[] x) => (float[] y) { y = Neg(x) }", "no known rank"),
         (
             "g (float[2] x) => (float[2] y) { s = Cast<to = 24>(x) y = Cast<to = 1>(s) }",
@@ -199,6 +197,20 @@ def test_an_invalid_model_is_a_usage_error(model, body):
 def test_a_valid_model_that_iree_cannot_take_cannot_be_tested(model, text, cause):
     with pytest.raises(CannotTest, match=cause):
         load(model(text, opset=24))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", "only tensors"),
+        ("g (string[2] x) => (string[2] y) { y = Identity(x) }", "STRING elements"),
+    ],
+)
+def test_a_model_that_cannot_be_called_is_still_imported_for_the_compiler(model, text, cause):
+    workload = load(model(text, opset=24))
+    assert isinstance(workload.input_error, CannotTest)
+    assert cause in workload.input_error.cause
+    assert "func.func" in workload.program.read_text()
 
 
 def test_without_the_extra_it_says_so(model, monkeypatch):

@@ -98,7 +98,8 @@ class Investigation:
                     self._note_compilers_failure(run, lane, limits)
                 elif self.compile_failure:
                     refusals.compare(run, self.compile_failure)
-                    if lane.target and run.setting and not run.trial:  # it runs only elsewhere
+                    runs_elsewhere = lane.target and run.setting and not run.trial
+                    if runs_elsewhere or (run.refusal and run.refusal is workload.input_error):
                         refusals.pass_if_it_compiles(run, workload, lane, limits)
         except (UsageError, CannotTest) as error:
             if is_users and isinstance(error, UsageError):

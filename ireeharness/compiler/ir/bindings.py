@@ -20,6 +20,7 @@ def load(site: Path) -> Any:
 
 def parse(site: Path, source: Path) -> Any:
     data = source.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    load(site).Context.current.allow_unregistered_dialects = True  # as iree-compile does
     try:
         return load(site).Module.parse(data)
     except Exception as error:  # its class differs between releases

@@ -3,19 +3,28 @@
 import bisect
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 from ireeharness.compiler.diagnostic import first_error
 from ireeharness.culprits.compiling.job import Job
 from ireeharness.culprits.compiling.trace import FLAGS, Position, Run, Trace
 from ireeharness.errors import CannotTest
+from ireeharness.host import cache
 from ireeharness.results import Finding
 from ireeharness.results.signature import signature
 
+# As many as a program of a few kernels takes.
+_FEW_PASSES = 1500
 _PHASES = re.compile(r"--compile-to=<value>.*\n((?:\s+=[\w-]+.*\n)+)")
 
 
+class FailsOtherwise(CannotTest):
+    """Under the trace, no pass fails as the finding says."""
+
+
 def position(job: Job, finding: Finding) -> Position | None:
-    """`None` if it compiles. Raises `CannotTest` if no pass fails as the finding says."""
+    """`None` if it compiles. Raises `FailsOtherwise`."""
     trace = Trace(job.patience if finding.kind == "hang" else None)
     if not (ended := job.run(FLAGS, trace)).returncode:
         return None
@@ -28,8 +37,26 @@ def position(job: Job, finding: Finding) -> Position | None:
         is_alike = finding.kind == "memory-limit" or not (ended.stopped or trace.failed)
         found = trace.position if is_alike else None
     if not found:
-        raise CannotTest("It did not fail like that within any pass")
+        raise FailsOtherwise("It did not fail like that within any pass")
     return found
+
+
+def narrowed(job: Job, found: Position, finding: Finding) -> tuple[Job, Position]:
+    """Of a large program, the failing executable alone, if it fails in the same pass by itself."""
+    if not found.executable or found.innermost.number < _FEW_PASSES:
+        return job, found
+    with cache.scratch() as folder:
+        dumping = f"--iree-hal-dump-executable-sources-to={folder}"
+        job.with_flags("--compile-to=executable-sources", dumping).run((), Trace())
+        sources = [path for path in folder.iterdir() if path.stem.endswith(f"_{found.executable}")]
+        if not sources:  # the executables have been linked into one by then
+            return job, found
+        source = cache.store("program", "executable.mlir", sources[0].read_bytes())
+    alone = replace(job, program=source).with_flags("--compile-mode=hal-executable")
+    with suppress(FailsOtherwise):
+        if (there := position(alone, finding)) and there.innermost.name == found.innermost.name:
+            return alone, there
+    return job, found
 
 
 def only_fails_to_verify(job: Job, run: Run) -> bool:

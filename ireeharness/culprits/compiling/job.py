@@ -40,12 +40,13 @@ class Job:
     flags: tuple[str, ...]
     env: Mapping[str, str]
     limits: Limits
+    """It goes by the thread's deadline, and not by theirs."""
 
     @classmethod
     def of(cls, failure: Failure, program: Path) -> "Job":
         flags, env = stock_settings(failure.workload, failure.lane, program)
         kept = tuple(flag for flag in flags if not _PRINTING.fullmatch(name_of(flag)))
-        return cls(compiler_of(failure.lane), program, kept, env, failure.limits_now)
+        return cls(compiler_of(failure.lane), program, kept, env, failure.limits)
 
     def with_flags(self, *flags: str) -> "Job":
         return replace(self, flags=tuple(override(self.flags, flags)))

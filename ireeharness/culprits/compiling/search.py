@@ -1,6 +1,7 @@
 """For a crash, a hang, a memory runaway or a diagnostic of the compiler: the pass and the op."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,22 +42,30 @@ _OUT_OF_MEMORY = "It runs out of memory in the pass {name}."
 
 
 def find(failure: Failure) -> Lead:
+    """What matters most comes first, as the time may not last for a large program."""
     lead, finding, found = Lead(), failure.finding, None
     error = _diagnostic(finding)
-    with _step(lead, WATCHING, share=0.4):
+    with _step(lead, WATCHING, share=0.5):
         found = _find_pass(failure, lead)
     if found:
-        with _step(lead, UNVERIFIED, share=0.3):
-            _find_role(*found, failure, error, lead)
+        _conclude(found[1], failure, error, _role(finding), lead)
     # The search cuts the main program, so it can only find what is in that one.
     if not found or found[0].program == failure.workload.program:
         with _step(lead, op.CUTTING, share=0.6 if found else 1):
             op.find(failure, error, lead)
-    if found:
-        with _step(lead, PHASES, share=0.5):
-            lead.culprit = lead.culprit.replace(phase=guilty.phase(found[0], found[1].innermost))
-        with _step(lead, ALONE, share=1):
-            _keep_input(*found, finding, lead)
+    if not found:
+        return lead
+    small = found
+    with _step(lead, ALONE, share=0.6):
+        small = guilty.narrowed(*found, finding)
+        _keep_input(*small, finding, lead)
+    if error and not error.by_linker:
+        with _step(lead, UNVERIFIED, share=0.5):
+            _conclude(found[1], failure, error, _kind_of_error(*small, error, lead), lead)
+    with _step(lead, PHASES, share=1):
+        lead.culprit = lead.culprit.replace(phase=guilty.phase(found[0], found[1].innermost))
+    if any(row.experiment == ALONE and row.status == "pass" for row in lead.evidence):
+        lead.summary += " Its input was kept, but iree-opt does not fail like that on it."
     return lead
 
 
@@ -65,7 +74,7 @@ def find_reproducer(failure: Failure) -> Culprit:
     lead = Lead()
     with _step(lead, ALONE, share=1):
         if found := _find_pass(failure, lead):
-            _keep_input(*found, failure.finding, lead)
+            _keep_input(*guilty.narrowed(*found, failure.finding), failure.finding, lead)
     return lead.culprit
 
 
@@ -99,26 +108,26 @@ def _find_pass(failure: Failure, lead: Lead) -> tuple[Job, Position] | None:
     return None
 
 
-def _find_role(
-    job: Job, found: Position, failure: Failure, error: Diagnostic | None, lead: Lead
-) -> None:
-    kind, run = failure.finding.kind, found.innermost
-    role: PassRole = "hangs" if kind == "hang" else "refuses" if error else "crashes"
+def _role(finding: Finding) -> PassRole:
+    if finding.kind == "compile-error":
+        return "refuses"
+    return "hangs" if finding.kind == "hang" else "crashes"
 
-    def conclude(role: PassRole) -> None:
-        sentence = _OUT_OF_MEMORY if kind == "memory-limit" else _SENTENCES[role]
-        lead.summary = sentence.format(name=run.name or run.title)
-        codegen = _part_of_codegen(found, failure.lane.target_backend, error)
-        lead.culprit = lead.culprit.replace(pass_role=role, codegen=codegen)
 
-    conclude(role)
-    if not error or error.by_linker:
-        return
-    if guilty.only_fails_to_verify(job, run):
+def _kind_of_error(job: Job, found: Position, error: Diagnostic, lead: Lead) -> PassRole:
+    if guilty.only_fails_to_verify(job, found.innermost):
         lead.remark(UNVERIFIED, "pass", "it finishes, so the error is about the IR that it makes")
-        conclude("invalid-ir")
-    elif _UNSUPPORTED.search(error.text):
-        conclude("unsupported-op")
+        return "invalid-ir"
+    return "unsupported-op" if _UNSUPPORTED.search(error.text) else "refuses"
+
+
+def _conclude(
+    found: Position, failure: Failure, error: Diagnostic | None, role: PassRole, lead: Lead
+) -> None:
+    sentence = _OUT_OF_MEMORY if failure.finding.kind == "memory-limit" else _SENTENCES[role]
+    lead.summary = sentence.format(name=found.innermost.name or found.innermost.title)
+    codegen = _part_of_codegen(found, failure.lane.target_backend, error)
+    lead.culprit = lead.culprit.replace(pass_role=role, codegen=codegen)
 
 
 def _part_of_codegen(
@@ -140,8 +149,8 @@ def _keep_input(job: Job, found: Position, finding: Finding, lead: Lead) -> None
     if made.fails_alike:
         lead.remark(ALONE, "fail", "it fails in the same way")
         lead.culprit = lead.culprit.replace(command=made.command(job.compiler.tool("iree-opt")))
-    elif not job.compiler.has_own("iree-opt"):
-        raise CannotTest(f"This compiler comes without iree-opt, to try {made.flags[0]} with")
+    elif made.fails_alike is None:
+        lacking = "time" if job.compiler.has_own("iree-opt") else "iree-opt with this compiler"
+        raise CannotTest(f"There was no {lacking}. Try it with {shlex.join(made.flags)}")
     else:
-        lead.remark(ALONE, "pass", f"it was not seen to fail like that with {made.flags[0]}")
-        lead.summary += " Its input was kept, but iree-opt was not seen to fail like that on it."
+        lead.remark(ALONE, "pass", f"it does not fail like that with {shlex.join(made.flags)}")

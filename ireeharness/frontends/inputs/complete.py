@@ -18,7 +18,7 @@ _STAND_INS = "iree-flow-export-benchmark-funcs"
 
 def complete(workload: Workload, options: WorkloadOptions, lane: Lane) -> Workload:
     """Inputs that cannot be made, or are too few or too many, become its `input_error`."""
-    if _STAND_INS in map(flags.name_of, flags.of_user(workload, lane)):
+    if workload.input_error or _STAND_INS in map(flags.name_of, flags.of_user(workload, lane)):
         return workload
     declarations = Declarations(workload)
     distinct = dict.fromkeys(Call(call.function, call.inputs) for call in workload.calls)

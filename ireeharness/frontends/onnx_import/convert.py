@@ -27,18 +27,25 @@ def convert(path: Path, folder: Path, with_data: bool) -> None:
         taken = weights.take_out(model, path.parent)
         model, found.notes = prepare.prepared(model, path)
         inputs = model.graph.input[: len(model.graph.input) - len(taken)]
-        found.signature = tuple(prepare.argument(value, path) for value in inputs)
-        results = [prepare.argument(value, path) for value in model.graph.output]
-        found.result_names = tuple(result.name for result in results)
-        if any(each.dtype == "f64" for each in (*found.signature, *results)):
-            found.notes.append(
-                f"{path.name} takes or gives f64, which IREE narrows to f32 inside it unless it "
-                "has --compile-flag=--iree-input-demote-f64-to-f32=false."
-            )
+        try:
+            _describe(found, inputs, model.graph.output, path)
+        except prepare.Unpassable as error:
+            found.unpassable = error.cause
         (folder / record.PROGRAM).write_text(_mlir(model, list(taken), path), encoding="utf-8")
         if taken:
             weights.save(taken, folder / record.WEIGHTS)
     (folder / record.RECORD).write_bytes(msgspec.json.encode(found))
+
+
+def _describe(found: record.Imported, inputs: Any, outputs: Any, path: Path) -> None:
+    found.signature = tuple(prepare.argument(value, path) for value in inputs)
+    results = [prepare.argument(value, path) for value in outputs]
+    found.result_names = tuple(result.name for result in results)
+    if any(each.dtype == "f64" for each in (*found.signature, *results)):
+        found.notes.append(
+            f"{path.name} takes or gives f64, which IREE narrows to f32 inside it unless it "
+            "has --compile-flag=--iree-input-demote-f64-to-f32=false."
+        )
 
 
 def _mlir(model: Any, keys: Sequence[str], path: Path) -> str:

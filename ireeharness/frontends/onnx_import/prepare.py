@@ -16,6 +16,10 @@ _REFUSALS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, 
 _IR_WITH_CONSTANTS = 4
 
 
+class Unpassable(CannotTest):
+    """An input or an output has a type that no call can have. The model may still compile."""
+
+
 def prepared(model: Any, path: Path) -> tuple[Any, list[str]]:
     """The model to import, and what the user should know of how it differs from theirs."""
     opset, notes = model_file.opsets(model).get("", model_file.OLDEST_FOR_IREE), []
@@ -60,7 +64,7 @@ def argument(value: Any, path: Path) -> Argument:
     """An input or an output of the model."""
     tensor, kind = value.type.tensor_type, value.type.WhichOneof("value") or "unknown_type"
     if kind != "tensor_type" or not tensor.elem_type:
-        raise CannotTest(
+        raise Unpassable(
             f"`{value.name}` of {path.name} is of {kind.replace('_', ' ')}, and only tensors can "
             "be passed to IREE and back"
         )
@@ -68,7 +72,7 @@ def argument(value: Any, path: Path) -> Argument:
         dtype = dtypes.from_numpy(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     except (UsageError, KeyError) as error:
         names = {number: name for name, number in onnx.TensorProto.DataType.items()}
-        raise CannotTest(
+        raise Unpassable(
             f"`{value.name}` of {path.name} has {names.get(tensor.elem_type, 'unknown')} "
             "elements, which cannot be passed to IREE and back"
         ) from error

@@ -18,4 +18,6 @@ class Imported(msgspec.Struct, kw_only=True):
     function: str = ""
     signature: tuple[Argument, ...] = ()
     result_names: tuple[str, ...] = ()
+    unpassable: str | None = None
+    """Why the model can only be compiled, and not called."""
     notes: list[str] = []
