@@ -18,6 +18,10 @@ _LINKER = re.compile(r"(?:^|[/\\.-])(?:lld|ld|ld64|wasm-ld|collect2)(?:\.\w+)?$"
 _CURRENT_OP = re.compile(r'see current operation:\s+(?:%[^=\n]*= )?"?([\w.$]+)')
 _OPERATOR = re.compile(r'"torch\.operator"\([^)]*\) <?\{name = "([^"]+)"|torch\.operator "([^"]+)"')
 _NAMED_OP = re.compile(r"^'([\w.$]+)' op |legalize operation '([\w.$]+)'")
+_MANY = re.compile(
+    r"(?:builtin|func|util|flow|stream|hal|vm|memref|torch_c|iree_codegen)\..*"
+    r"|.*[._](?:constant|literal|empty|ListConstruct)(?:\.\w+)?"
+)
 
 # What varies with the program's sizes and names, or with the release's way of quoting an op.
 _VARYING = [
@@ -72,6 +76,11 @@ def first_error(output: str) -> Diagnostic:
         if start < number < end and (caller := _located(note))[1].strip() == "called from":
             places += caller[0]
     return Diagnostic(text, tuple(places), _op(text, "\n".join(lines[start:end])))
+
+
+def stands_for_many(op: str | None) -> bool:
+    """Such an op holds many of the user's, or is shared by them, and has the location of any."""
+    return bool(op and _MANY.fullmatch(op))
 
 
 def lasting_phrases(text: str) -> list[str]:

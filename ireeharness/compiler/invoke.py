@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from ireeharness.compiler.diagnostic import first_error
+from ireeharness.compiler.diagnostic import first_error, stands_for_many
 from ireeharness.compiler.ir.sources import user_source
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.own_files import LINKER_VARIABLE
@@ -53,9 +53,10 @@ class Declined(CannotTest):
 class Refused(Declined):
     """It refused the program with a diagnostic. `compiler.refusal` says whose fault that is."""
 
-    def __init__(self, compiler: Compiler, program: Path, finding: Finding) -> None:
+    def __init__(self, compiler: Compiler, program: Path, finding: Finding, located: bool) -> None:
         super().__init__(finding.message, f"The whole message is in {finding.log}")
         self.compiler, self.program, self.finding = compiler, program, finding
+        self.is_located = located
 
 
 def invoke(
@@ -189,10 +190,10 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
         signature=signature("compile-error", error.gist),
         site="compiler",
         step=COMPILE,
-        source=source,
+        source=None if stands_for_many(error.op) else source,
         log=str(log),
     )
-    return Refused(compiler, program, finding)
+    return Refused(compiler, program, finding, located=source is not None)
 
 
 def parses(compiler: Compiler, program: Path) -> bool:

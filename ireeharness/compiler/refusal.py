@@ -38,7 +38,7 @@ def require_compilers_fault(
     if not (refused.compiler.is_current or _has_read(refused, workload, lane, limits)):
         if not parses(compiler_of(Lane()), program):
             raise UsageError(f"{program} is not valid MLIR: {cause}", refused.next_step)
-        if refused.finding.source:  # the parser and the verifier always say where
+        if refused.is_located:  # the parser and the verifier always say where
             raise CannotTest(
                 f"{cause}. It cannot read the program, though the installed release can",
                 "Use a compiler of the same age as whatever wrote the program.",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ireeharness.compiler import invoke
 from ireeharness.compiler.compile import compile_as_stock
-from ireeharness.compiler.diagnostic import Diagnostic
+from ireeharness.compiler.diagnostic import Diagnostic, stands_for_many
 from ireeharness.culprits.ops.prefix import first_failing
 from ireeharness.culprits.ops.program import Program
 from ireeharness.culprits.search import Failure, Lead
@@ -18,11 +18,6 @@ from ireeharness.workload import Workload
 
 CUTTING = "the program, cut off after each op"
 
-# These stand for many of the user's ops, or are shared between them, and have the location of any.
-_NOT_ONE_OP = re.compile(
-    r"(?:builtin|func|util|flow|stream|hal|vm|memref|torch_c|iree_codegen)\..*"
-    r"|.*[._](?:constant|literal|empty|ListConstruct)(?:\.\w+)?"
-)
 _OP = re.compile(r'(?:^|%[\w$.:-]+ *=) *(?:torch\.operator +)?"?([A-Za-z_]\w*(?:\.[\w$]+)+)')
 
 
@@ -37,7 +32,7 @@ def find(failure: Failure, error: Diagnostic | None, lead: Lead) -> None:
 def _located(failure: Failure, error: Diagnostic) -> Place | None:
     """The op that the diagnostic points to, where that leaves no doubt."""
     source = failure.finding.source
-    if not (source and error.op) or _NOT_ONE_OP.fullmatch(error.op):
+    if not (source and error.op):
         return None
     if node := nodes.parse(source):
         return Place(node.op, source)
@@ -51,7 +46,7 @@ def _located(failure: Failure, error: Diagnostic) -> Place | None:
 def _on_line(program: Path, number: int) -> str | None:
     with program.open(errors="replace", newline="\n") as lines:
         ops = _OP.findall(next(islice(lines, number - 1, None), ""))
-    return ops[0] if len(ops) == 1 and not _NOT_ONE_OP.fullmatch(ops[0]) else None
+    return ops[0] if len(ops) == 1 and not stands_for_many(ops[0]) else None
 
 
 def _in_outline(failure: Failure, source: str, refused: str) -> Place | None:
