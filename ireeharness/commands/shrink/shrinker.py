@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ireeharness.commands.shrink import isolate, stand_ins, wrong_ops
+from ireeharness.commands.shrink import isolate, stand_ins
 from ireeharness.commands.shrink.cuts import reductions
 from ireeharness.commands.shrink.reduce import Reducer
 from ireeharness.compiler.compile import lower_to_flow
 from ireeharness.compiler.ir import flow
 from ireeharness.compiler.tools import compiler_of
+from ireeharness.culprits.ops import cuts, dispatches, find, runners
 from ireeharness.culprits.search import Failure
 from ireeharness.engines.select import resolve
 from ireeharness.errors import CannotTest, MachineTrouble, UsageError
@@ -20,7 +21,7 @@ from ireeharness.host.machine import cores
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Finding, Lane, Limits
 from ireeharness.trials import refusals
-from ireeharness.trials.baseline import held_to
+from ireeharness.trials.baseline import REFERENCE, held_to
 from ireeharness.trials.tracker import FailureTracker, Sighting
 from ireeharness.workload import Workload
 
@@ -189,21 +190,21 @@ class Shrinker:
         """For a wrong result: the first op to go wrong, with the operands that it really had."""
         lane = resolve(self.workload, self.lane)
         failure = Failure(self.workload, lane, self._tracker.limits, self.sighting.finding)
-        with stopping.within(self._deadline - time.monotonic()):
-            self._judge, failure = wrong_ops.with_judge(failure, self._good)
-            try:
-                cuts = wrong_ops.Cuts(failure)
-                if any(map(self._try_alone, cuts)):
-                    self.isolated = cuts.dispatch if self.sighting.dispatches == 1 else None
-                    self.notes.append(cuts.origin)
-                elif cuts.any_tried:
-                    self.notes.append(
-                        f"{cuts.origin} By itself it is right, so it was not cut out."
-                    )
-            except MachineTrouble:
-                raise
-            except CannotTest as error:
-                self.notes.append(f"No op was cut out. {error}")
+        try:
+            with stopping.within(self._deadline - time.monotonic()):
+                self._judge = _judge_of(failure, self._good)
+                good = self._judge if isinstance(self._judge, Lane) else None
+                blames = find.narrow_wrong(replace(failure, good=good))[0].blames
+                place = blames[0].places[-1]
+                at = f", at {place.source}" if place.source else ""
+                self.notes.append(f"The first wrong result is that of {place.op}{at}.")
+                parts = (cut for blame in blames for cut in cuts.around(blame, failure.workload))
+                if any(map(self._try_alone, parts)) and self.sighting.dispatches == 1:
+                    self.isolated = dispatches.guilty(failure.run(), place.source)[0]
+        except MachineTrouble:
+            raise
+        except CannotTest as error:
+            self.notes.append(f"No op was cut out. {error}")
         if time.monotonic() > self._deadline:
             raise TimeoutError
 
@@ -284,6 +285,15 @@ class Shrinker:
             if self._judge and (name := alone.calls[0].computed_by(0)):
                 self.notes.append(f"Its expected results are those that {name} gives.")
         return seen is not None
+
+
+def _judge_of(failure: Failure, good: Lane | None) -> str | Lane | None:
+    """The reference, or else `good` or the other backend, if that gets the whole workload right."""
+    if runners.on_reference(failure.workload):
+        return REFERENCE
+    backend = "llvm-cpu" if failure.lane.target_backend == "vmvx" else "vmvx"
+    lanes = filter(None, (good, failure.lane.on_driver("local-task", backend)))
+    return next((lane for lane in lanes if failure.run(lane=lane).result.status == "pass"), None)
 
 
 def _how_wrong(finding: Finding) -> tuple[object, ...]:

@@ -6,7 +6,9 @@ import msgspec
 
 from ireeharness.commands.triage import not_finite
 from ireeharness.commands.triage.controls import Controls
+from ireeharness.commands.triage.head_start import HeadStart
 from ireeharness.commands.triage.investigation import Investigation, Symptom
+from ireeharness.culprits import wrong_result
 from ireeharness.culprits.compiling import search as compiling
 from ireeharness.culprits.ops import dispatches, find, prefix
 from ireeharness.culprits.passes import search as passes
@@ -23,11 +25,18 @@ _OF_AN_OP = ("compiler", "kernel", "input")
 _OF_A_PASS = ("wrong-result", "error", "out-of-bounds")
 
 
-def seek(study: Investigation, controls: Controls, verdict: Verdict) -> None:
+def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start: HeadStart) -> None:
     failure = _failure(study, controls.symptom, controls.good)
     if failure.workload.is_prebuilt or failure.workload.is_executable or not controls.is_certain:
         return
     searches = list(_searches(verdict, failure))
+    if find.wrong_op in searches and wrong_result.is_large(controls.symptom.run):
+        of_op, of_pass = head_start.leads(failure) or wrong_result.in_a_large_program(failure)
+        add(study, verdict, of_op)
+        searches.remove(find.wrong_op)
+        if of_pass and passes.find in searches:
+            add(study, verdict, of_pass)
+            searches.remove(passes.find)
     for done, search in enumerate(searches):
         with stopping.within(study.seconds_left / (len(searches) - done)):
             add(study, verdict, search(failure))

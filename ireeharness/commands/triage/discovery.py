@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from ireeharness.commands.triage import consensus, not_finite, variations
 from ireeharness.commands.triage.chance import Chance
 from ireeharness.commands.triage.evidence import Experiment as X
+from ireeharness.commands.triage.head_start import HeadStart
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest
 from ireeharness.results import Finding, Lane
@@ -49,6 +50,7 @@ class Discovery:
         self.results_are_unchecked = False
         """Whether some have neither an expected value nor an outside reference."""
         self.chance = Chance(study, lane)
+        self.head_start = HeadStart(study)
 
     def search(self) -> Symptom | None:
         """`None` if there is none, or if the user's lane cannot run."""
@@ -62,6 +64,7 @@ class Discovery:
         if first.result.status == "skip":
             return self._far_slower(first) if first.trial else None
         if first.result.status == "fail":
+            self.head_start.begin(lane, first)
             return self._overrun(first) or Symptom(lane.label, lane, first)
         burst = min(_FIRST_SECONDS, self._patience * _LEAST_OF_PATIENCE)
         steps: list[Callable[[], Symptom | None]] = [
@@ -132,8 +135,11 @@ class Discovery:
             unchecked = not consensus.ask_newest_release(study, self._lane, first)
         else:
             unchecked = False
-        if not unchecked and (symptom := self._judged()):
-            return symptom
+        if not unchecked:
+            self.head_start.begin(self._lane, first)
+            if symptom := self._judged():
+                return symptom
+            self.head_start.close()
         if symptom := not_finite.symptom(study, self._lane, first, judged=True):
             return symptom
         for experiment in (X.SYNC, X.TASK, X.NATIVE, X.VMVX):

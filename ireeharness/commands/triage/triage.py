@@ -27,6 +27,7 @@ from ireeharness.errors import MachineTrouble
 from ireeharness.host import stopping, trouble
 from ireeharness.results import Finding, Lane, Limits, Report, Sanitizer, Verdict
 from ireeharness.results.report import Culprit, Layer
+from ireeharness.trials import finite
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.names import by_likeness, name_frames
 from ireeharness.trials.statistics import rate_below
@@ -78,13 +79,18 @@ def triage(
                 report.verdict = _refused(study, Verdict(layer="input", kind="error"))
             elif study.lanes[0].status != "skip":
                 report.verdict = _nothing(study, discovery)
-                report.verdict.summary += near_miss.explain(study, discovery.first_runs[lane])
+                report.verdict.summary += near_miss.explain(
+                    study, first := discovery.first_runs[lane]
+                )
+                if first.setting and first.trial:
+                    study.notes += finite.notes(first.setting, first.trial)
     except KeyboardInterrupt:
         report.interrupted = True
     except MachineTrouble as error:
         cut_short = blank_result(lane, str(error)).replace(machine_trouble=True)
         study.record("the remaining experiments", LaneRun(cut_short))
     finally:
+        discovery.head_start.close()
         discovery.chance.close()
     troubled = any(result.machine_trouble for result in study.lanes)
     if troubled and report.verdict and report.verdict.layer == "none":
@@ -146,7 +152,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     verdict.workaround = workaround.text
     for lead in workaround.leads:
         culprit.add(study, verdict, lead)
-    culprit.seek(study, controls, verdict)
+    culprit.seek(study, controls, verdict, discovery.head_start)
     is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
     if verdict.kind == "wrong-result" and is_irees and not verdict.dispatch:
         culprit.name_dispatch(verdict, controls.symptom)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ireeharness.culprits.ops import errors, runners, summaries
+from ireeharness.culprits.ops import cuts, errors, runners, summaries
 from ireeharness.culprits.ops.narrowing import Blame, Goal, Narrowing
 from ireeharness.culprits.ops.nonfinite import NonFinite
 from ireeharness.culprits.ops.program import Program
@@ -28,14 +28,25 @@ _MOST_OPERANDS = 8
 
 def wrong_op(failure: Failure) -> Lead:
     """For a wrong result."""
+    return wrong_op_alone(failure, cut_out=False)[0]
+
+
+def wrong_op_alone(failure: Failure, cut_out: bool = True) -> tuple[Lead, Failure | None]:
+    """With the failure of that op in a program of its own, if it has one."""
     lead = Lead()
     try:
         narrowing, name = narrow_wrong(failure)
+        _tell_wrong(lead, failure, narrowing, name)
+        return lead, cuts.failing(narrowing.blames, failure, name) if cut_out else None
     except MachineTrouble:
         raise
     except CannotTest as error:
-        lead.remark(_WRONG, "skip", error.cause)
-        return lead
+        if not lead.evidence:
+            lead.remark(_WRONG, "skip", error.cause)
+        return lead, None
+
+
+def _tell_wrong(lead: Lead, failure: Failure, narrowing: Narrowing, name: str) -> None:
     blame = narrowing.blame
     assert blame is not None
     _describe(lead, narrowing)
@@ -55,7 +66,6 @@ def wrong_op(failure: Failure) -> Lead:
             f"{_when(failure, narrowing)}: {why}."
         )
     lead.remark(_WRONG, "fail", detail)
-    return lead
 
 
 def narrow_wrong(failure: Failure) -> tuple[Narrowing, str]:

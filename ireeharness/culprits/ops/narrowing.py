@@ -89,6 +89,11 @@ class Narrowing:
     """Whether the fault was seen to go when more values were returned."""
     finished: bool = False
 
+    @property
+    def blames(self) -> list[Blame]:
+        """The narrowest, and then the one in the whole program, which has more around it."""
+        return list(filter(None, [self.blame, None if self.first is self.blame else self.first]))
+
     def start(self, subject: Subject, goal: Goal) -> None:
         """Raises `CannotTest` if it cannot even begin."""
         try:

@@ -20,6 +20,8 @@ Watched = Mapping[str, Collection[int]]
 
 # What one run may return beyond the results and the state. It is held several times over.
 _MOST_BYTES, _SHARE_OF_MEMORY = 256 << 20, 1 / 32
+# Each is a dispatch more to compile. Two thousand take three times as long as a program without.
+_MOST_VALUES = 700
 # A function with more calls than this gets a twin, which makes only the last two.
 _MOST_CALLS = 4
 _TWIN = "ireeharness_watched_"
@@ -67,13 +69,15 @@ class Subject:
         return replace(self, workload=workload, calls=(call,))
 
     def affordable(self, function: Function, values: Sequence[int]) -> list[int]:
-        """As many of them as fit in memory, evenly spread. Small ones are all kept."""
+        """As many of them as one run can return, evenly spread."""
         room = min(_MOST_BYTES, usable_memory() * _SHARE_OF_MEMORY) / len(self.calls)
         sizes = {value: function.types[value].bytes(self._largest_dimension) for value in values}
         chosen, stride = list(values), 1
-        while sum(sizes[value] for value in chosen) > room and stride < len(values):
-            stride *= 2
-            small = room / 2 / len(values)
+        small = room / 2 / len(values) if 0 < len(values) <= _MOST_VALUES else 0
+        while stride < len(values) and (
+            len(chosen) > _MOST_VALUES or sum(sizes[value] for value in chosen) > room
+        ):
+            stride += 1 + stride // 4
             chosen = [v for i, v in enumerate(values) if sizes[v] <= small or not (i + 1) % stride]
         return chosen or list(values[len(values) // 2 :][:1])
 

@@ -107,6 +107,9 @@ class WrongValue(Question):
         self.judged = max(self.judged, len(sizes))
         if not (differing := [n for n, error in measured.items() if error and error.wrong]):
             return []
+        if spoilt := self._spoilt(seen, call, differing, right, known):
+            values |= {n: right[n] for n in spoilt}
+            return self._suspects(seen, call, goal, sizes)
         nearby = self._again(seen, call, differing, known, _JITTERS) or {}
         return [
             _Suspect(call, n, right[n], error, _is_plain(values[n], right[n]))
@@ -115,6 +118,25 @@ class WrongValue(Question):
                 error := self._error(values[n], right[n], [r[index] for r in nearby.values()])
             ).wrong
         ]
+
+    def _spoilt(
+        self, seen: Seen, call: int, differing: list[int], right: dict[int, Value], known: set[int]
+    ) -> set[int]:
+        """The values that were right when they were used, and were overwritten only afterwards.
+
+        An op that works in place can do that to one that is also returned. That op then seems
+        wrong too, until it is given the right operand.
+        """
+        function, values = seen.subject.function(call), seen.values[call]
+        used = {n: set(function.cone([n], known).edge).intersection(differing) for n in differing}
+        if not (users := [n for n in differing if used[n]]):
+            return set()
+        mended = replace(seen, values={call: values | {n: right[n] for n in differing}})
+        again = (self._again(mended, call, users, known) or {}).get(0, ())
+        cleared = (
+            n for n, due in zip(users, again, strict=False) if not self._error(values[n], due).wrong
+        )
+        return {operand for n in cleared for operand in used[n]}
 
     def _again(
         self, seen: Seen, call: int, targets: Sequence[int], known: set[int], jitters: int = 0
