@@ -1,9 +1,10 @@
-"""The time to a verdict on the faults in tests/cases, and of a warm `matrix`.
+"""The time to a verdict on the faults in tests/cases and tests/culprits, and of a warm `matrix`.
 
-python benchmarks/verdicts.py [--matrix-runs N] [CASE ...]
+python -m benchmarks.verdicts [--matrix-runs N] [CASE ...]
 
-Each case's releases are installed first. Whatever else is not yet in the cache is timed, so point
-IREEHARNESS_CACHE at a folder with only releases in it for the figures of a first encounter.
+Those in tests/culprits get no expected output unless they need one. Each case's releases are
+installed first. Whatever else is not yet in the cache is timed, so point IREEHARNESS_CACHE at a
+folder with only releases in it for the figures of a first encounter.
 """
 
 import argparse
@@ -12,13 +13,12 @@ import statistics
 import subprocess
 import sys
 import time
-import tomllib
-from pathlib import Path
 
 from ireeharness.host import releases
+from tests.culprits import answers
 
-CASES = Path(__file__).parent.parent / "tests" / "cases"
-TARGET_SECONDS = 60
+TARGET_SECONDS = {"tests/cases": 60, "tests/culprits": 90, "matrix": 60}
+CASES = answers.LAYERS | answers.CULPRITS
 
 
 def timed(*arguments: object) -> tuple[float, dict]:
@@ -30,22 +30,22 @@ def timed(*arguments: object) -> tuple[float, dict]:
     return time.perf_counter() - began, json.loads(done.stdout)
 
 
-def triage(name: str, case: dict) -> float:
+def triage(name: str) -> tuple[float, bool]:
+    """The seconds, and whether the verdict is right."""
+    case = CASES[name]
     for tool in ("iree-compile", "iree-run-module"):
         releases.get(case["bad"]).tool(tool)
-    seconds, report = timed(
-        "triage",
-        CASES / f"{name}.mlir",
-        f"--iree={case['bad']}",
-        *(f"--input={value}" for value in case["inputs"]),
-        *(f"--expected-output={value}" for value in case["expected"]),
-        *(f"--compile-flag={flag}" for flag in case.get("flags", [])),
+    expected = name in answers.LAYERS or case.get("needs_expected", False)
+    seconds, report = timed("triage", *answers.arguments(name, expected=expected))
+    verdict = report["verdict"]
+    named = [(verdict["culprit"] or {}).get(part) for part in ("op", "pass", "flags")]
+    wrong = answers.misses(name, verdict)
+    print(
+        f"{name:32} {verdict['layer']:12} {verdict['kind']!s:15} {seconds:5.1f} s ",
+        *filter(None, [*named, wrong and f"WRONG: {wrong}"]),
+        flush=True,
     )
-    layer, kind = report["verdict"]["layer"], report["verdict"]["kind"]
-    print(f"{name:28} {layer:10} {kind!s:15} {seconds:5.1f} s", flush=True)
-    if layer not in case["layers"] or kind != case["kind"]:
-        raise SystemExit("That verdict is wrong.")
-    return seconds
+    return seconds, not wrong
 
 
 def matrix() -> float:
@@ -56,18 +56,24 @@ def matrix() -> float:
 
 
 def main() -> None:
-    table = tomllib.loads((CASES / "cases.toml").read_text())
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=[n for n, c in table.items() if "bad" in c])
+    parser.add_argument("cases", nargs="*", default=[n for n, c in CASES.items() if "bad" in c])
     parser.add_argument("--matrix-runs", type=int, default=3)
     given = parser.parse_args()
-    medians = {"triage": statistics.median(triage(name, table[name]) for name in given.cases)}
+    outcomes = {name: triage(name) for name in given.cases}
+    times = {
+        folder: [outcomes[name][0] for name in table if name in outcomes]
+        for folder, table in (("tests/cases", answers.LAYERS), ("tests/culprits", answers.CULPRITS))
+    }
     if given.matrix_runs:
         matrix()  # fills the cache
-        medians["matrix"] = statistics.median(matrix() for _ in range(given.matrix_runs))
+        times["matrix"] = [matrix() for _ in range(given.matrix_runs)]
+    medians = {name: statistics.median(seconds) for name, seconds in times.items() if seconds}
     for name, seconds in medians.items():
-        print(f"{name}: a median of {seconds:.1f} s, target at most {TARGET_SECONDS}")
-    if max(medians.values()) > TARGET_SECONDS:
+        print(f"{name}: a median of {seconds:.1f} s, target at most {TARGET_SECONDS[name]}")
+    if not all(is_right for _, is_right in outcomes.values()):
+        raise SystemExit("A verdict is wrong.")
+    if any(seconds > TARGET_SECONDS[name] for name, seconds in medians.items()):
         raise SystemExit("A target is missed.")
 
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ireeharness.host import releases
+from tests.culprits import answers
 
 pytest_plugins = ["tests.inject.plugin"]
 
@@ -91,23 +91,7 @@ def cli(tmp_path):
 @pytest.fixture(scope="session")
 def case():
     """The arguments for a program in tests/cases or tests/culprits, on one of its releases."""
-    table = {
-        name: entry | {"program": folder / f"{name}.mlir"}
-        for folder in (CASES, CULPRITS)
-        for name, entry in tomllib.loads((folder / "cases.toml").read_text()).items()
-    }
-
-    def arguments(name, release="bad", expected=True):
-        entry = table[name]
-        return [
-            entry["program"],
-            *([f"--iree={entry[release]}"] if release else []),
-            *(f"--input={value}" for value in entry["inputs"]),
-            *(f"--expected-output={value}" for value in entry["expected"] if expected),
-            *(f"--compile-flag={flag}" for flag in entry.get("flags", [])),
-        ]
-
-    return arguments
+    return answers.arguments
 
 
 @pytest.fixture

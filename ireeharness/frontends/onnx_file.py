@@ -10,13 +10,15 @@ import msgspec
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.frontends.onnx_import import record
 from ireeharness.host import cache, extras
-from ireeharness.host.python import call_in_child
+from ireeharness.host.warm import call_in_warm_child
 from ireeharness.locations import PACKAGE
 from ireeharness.reference.onnx import OnnxReference, Original
 from ireeharness.workload import Call, Workload, files
 from ireeharness.workload.options import WorkloadOptions
 
-_convert_in_child = functools.partial(call_in_child, f"{__package__}.onnx_import.convert:convert")
+_convert_in_child = functools.partial(
+    call_in_warm_child, f"{__package__}.onnx_import.convert:convert"
+)
 
 
 def load(source: str, options: WorkloadOptions) -> Workload:

@@ -20,6 +20,8 @@ sys.modules["ireeharness"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["ireeharness"])
 runpy.run_module(module, run_name="__main__")
 """
+ENV = {"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"}
+_REQUEST, REPLY = "request", "reply"
 
 
 def module_command(module: str) -> list[str]:
@@ -30,36 +32,50 @@ def module_command(module: str) -> list[str]:
 def call_in_child(target: str, /, **arguments: object) -> Any:
     """Calls `module:function` in a child. The arguments, the result and our errors are pickled."""
     with cache.scratch() as folder:
-        request, reply = folder / "request", folder / "reply"
-        request.write_bytes(pickle.dumps((target, arguments), pickle.HIGHEST_PROTOCOL))
-        argv = [*module_command("ireeharness.host.python"), str(request), str(reply)]
-        env = {"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"}
-        ended = child.run(argv, env=env, who=target)
-        if ended.stopped == "memory":
-            raise CannotTest(
-                f"{target} needs more than the {format_size(ended.memory_limit)} that is free",
-                "Use a smaller size or a larger machine.",
-            )
-        if not reply.exists():
-            last_lines = "\n".join(ended.output.strip().splitlines()[-12:])
-            raise CannotTest(
-                f"{target} ended with {child.describe_exit(ended.returncode)}:\n{last_lines}"
-            )
-        result = pickle.loads(reply.read_bytes())
-        if isinstance(result, HarnessError):
-            trouble.require_none(trouble.Failure(target, result.cause), folder)
-            raise result
+        write_request(folder, target, arguments)
+        ended = child.run([*module_command("ireeharness.host.python"), folder], env=ENV, who=target)
+        return result_of(target, folder, ended)
+
+
+def write_request(folder: Path, target: str, arguments: object) -> None:
+    _write(folder / _REQUEST, (target, arguments))
+
+
+def result_of(target: str, folder: Path, ended: child.Ended | None) -> Any:
+    """`ended` is `None` for a child that lives on."""
+    if ended and ended.stopped == "memory":
+        raise CannotTest(
+            f"{target} needs more than the {format_size(ended.memory_limit)} that is free",
+            "Use a smaller size or a larger machine.",
+        )
+    if ended and not (folder / REPLY).exists():
+        last_lines = "\n".join(ended.output.strip().splitlines()[-12:])
+        raise CannotTest(
+            f"{target} ended with {child.describe_exit(ended.returncode)}:\n{last_lines}"
+        )
+    result = pickle.loads((folder / REPLY).read_bytes())
+    if isinstance(result, HarnessError):
+        trouble.require_none(trouble.Failure(target, result.cause), folder)
+        raise result
     return result
 
 
-def _serve(request: Path, reply: Path) -> None:
-    target, arguments = pickle.loads(request.read_bytes())
+def _write(path: Path, content: object) -> None:
+    """The file is whole once it is there."""
+    (draft := path.with_suffix(".draft")).write_bytes(
+        pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    )
+    draft.rename(path)
+
+
+def serve(folder: Path) -> None:
+    target, arguments = pickle.loads((folder / _REQUEST).read_bytes())
     try:
         result = pkgutil.resolve_name(target)(**arguments)
     except HarnessError as error:
         result = error
-    reply.write_bytes(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
+    _write(folder / REPLY, result)
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), Path(sys.argv[2]))
+    serve(Path(sys.argv[1]))

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, extras, stopping
-from ireeharness.host.python import call_in_child
+from ireeharness.host.warm import call_in_warm_child
 from ireeharness.reference.job import LARGE_RESULT, Arrays, Job, contents
 from ireeharness.workload import NULL, Results, Value, Workload
 from ireeharness.workload.spec import Excuse, Intermediate
@@ -99,7 +99,7 @@ class ChildReference:
             extras.require(self.extra, f"{self.name}, the reference for this program,")
         job = replace(job, implementation=_implementation(self.libraries))
         serve = f"{self.package}.bench:serve"
-        ask = functools.partial(call_in_child, serve, function=function, job=job, more=more)
+        ask = functools.partial(call_in_warm_child, serve, function=function, job=job, more=more)
         key, seconds = job.key(), min(seconds, MOST_SECONDS)
         if refusal := self._refusals.get((key, *more[:2])):
             raise refusal

@@ -26,7 +26,9 @@ ONNX = (
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Loads a program's text, and reads its signature without the time that a child takes."""
-    monkeypatch.setattr(declarations, "call_in_child", lambda _, **given: uses.declare(**given))
+    monkeypatch.setattr(
+        declarations, "call_in_warm_child", lambda _, **given: uses.declare(**given)
+    )
 
     def loaded(text, **options):
         (path := tmp_path / "program.mlir").write_text(text)

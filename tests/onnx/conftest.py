@@ -33,7 +33,9 @@ def in_process(monkeypatch):
     """The importer and the reference run here, and not in a child that takes a second to start."""
     monkeypatch.setattr(onnx_file.imported, "__defaults__", (convert,))
     monkeypatch.setattr(
-        base, "call_in_child", lambda _, **given: bench.serve(**pickle.loads(pickle.dumps(given)))
+        base,
+        "call_in_warm_child",
+        lambda _, **given: bench.serve(**pickle.loads(pickle.dumps(given))),
     )
 
 

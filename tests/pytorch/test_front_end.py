@@ -33,8 +33,9 @@ def _without_children(monkeypatch):
         source.imported.cache_clear()
         return pickle.loads(pickle.dumps(pkgutil.resolve_name(target)(**arguments)))
 
-    for module in (python_file, torch_file, base):
+    for module in (python_file, torch_file):
         monkeypatch.setattr(module, "call_in_child", call)
+    monkeypatch.setattr(base, "call_in_warm_child", call)
     for attribute in ("path", "argv"):
         monkeypatch.setattr(sys, attribute, list(getattr(sys, attribute)))
     monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ireeharness.commands.shrink.cuts import reductions
+from ireeharness.compiler.ir import bindings
 from ireeharness.compiler.tools import Compiler
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, releases
-from ireeharness.host.python import call_in_child
 from ireeharness.workload import Call, Workload
 
 _CHILD = "ireeharness.compiler.ir.operations"
@@ -42,7 +42,7 @@ class Reducer:
 
     def with_calls(self, workload: Workload) -> Workload:
         """The old calls no longer fit, so there is one of the first function, without inputs."""
-        name = call_in_child(f"{_CHILD}:entry", site=self._site, source=workload.program)
+        name = bindings.call(f"{_CHILD}:entry", self._site, source=workload.program)
         return replace(workload, calls=(Call(name or "main"),), stop_below=None, parameters=())
 
     def _cut_at(self, program: Path, depth: int) -> Path | None:
@@ -71,8 +71,8 @@ class Reducer:
     def _rewrite(self, function: str, program: Path, **more: object) -> tuple[Path | None, Any]:
         with cache.scratch() as folder:
             target = folder / "reduced.mlir"
-            answer = call_in_child(
-                f"{_CHILD}:{function}", site=self._site, source=program, target=target, **more
+            answer = bindings.call(
+                f"{_CHILD}:{function}", self._site, source=program, target=target, **more
             )
             written = target.exists() and cache.store("program", target.name, target.read_bytes())
         return written or None, answer

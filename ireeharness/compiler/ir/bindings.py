@@ -1,12 +1,23 @@
-"""The compiler's Python bindings, as far as every release has them alike. Only for a child."""
+"""The compiler's Python bindings, as far as every release has them alike.
+
+All but `call` is only for a child.
+"""
 
 import sys
 from pathlib import Path
 from typing import Any
 
 from ireeharness.errors import CannotTest
+from ireeharness.host import releases
+from ireeharness.host.warm import call_in_warm_child
 
 FUNCTIONS = ("func.func", "util.func")
+
+
+def call(target: str, site: Path, /, **arguments: object) -> Any:
+    """Calls `module:function` with `site`, in a child that has loaded no other bindings."""
+    group = None if site == releases.get().site("compiler") else site
+    return call_in_warm_child(target, group, site=site, **arguments)
 
 
 def load(site: Path) -> Any:

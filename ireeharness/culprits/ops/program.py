@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ireeharness.compiler.ir import bindings
 from ireeharness.compiler.tools import compiler_of
 from ireeharness.culprits.ops.outline import Edit, Function
 from ireeharness.errors import CannotTest
 from ireeharness.host import cache, releases
-from ireeharness.host.python import call_in_child
 from ireeharness.reference.choice import reference_for
 from ireeharness.results import Lane
 from ireeharness.workload import Call, Workload
@@ -35,8 +35,8 @@ class Program:
         source = workload.program
 
         def build(folder: Path) -> None:
-            found = call_in_child(
-                f"{_EDITOR}:outline", site=site, source=source, target=folder / _PROGRAM
+            found = bindings.call(
+                f"{_EDITOR}:outline", site, source=source, target=folder / _PROGRAM
             )
             (folder / _OUTLINE).write_bytes(pickle.dumps(found))
 
@@ -57,7 +57,7 @@ class Program:
         def build(folder: Path) -> None:
             how = {"edits": edits, "alone": alone, "locations": locations}
             target = folder / _PROGRAM
-            call_in_child(f"{_EDITOR}:edit", site=self.site, source=self.path, target=target, **how)
+            bindings.call(f"{_EDITOR}:edit", self.site, source=self.path, target=target, **how)
 
         key = cache.key(_implementation(self.site), self.path, edits, alone, locations)
         return cache.fetch("program", key, "Editing the program", build) / _PROGRAM

@@ -11,7 +11,7 @@ from ireeharness.errors import UsageError
 from ireeharness.frontends.inputs import types
 from ireeharness.frontends.inputs.needs import Declaration, Need
 from ireeharness.host import cache
-from ireeharness.host.python import call_in_child
+from ireeharness.host.warm import call_in_warm_child
 from ireeharness.workload import Call, Value, Workload, binding, dtypes, vmfb
 from ireeharness.workload.spec import Argument
 
@@ -57,7 +57,7 @@ class Declarations:
             "signatures",
             cache.key(arguments, code, version("iree-base-compiler")),
             f"Reading the signature of {workload.name}",
-            lambda: call_in_child(f"{__package__}.uses:declare", **arguments),
+            lambda: call_in_warm_child(f"{__package__}.uses:declare", **arguments),
         )
         if found and workload.signature and len(workload.signature) == len(found.arguments):
             found.arguments = list(map(_named, found.arguments, workload.signature))
