@@ -63,7 +63,10 @@ def find(study: Investigation, controls: Controls, verdict: Verdict, cause: Find
         return Workaround(dropped.workaround, [dropped.lead])
     own_kind = _FOR_KERNELS_FAULT.get(verdict.kind or "") if verdict.layer == "kernel" else None
     guesses = _Guesses(study, may_download=verdict.layer == "undetermined")
+    other_backend = controls.observations.get(X.VMVX)
     for experiment in own_kind or _FOR_LAYER[verdict.layer]:
+        if experiment in _CPUS and other_backend and other_backend.same_results:
+            continue  # vmvx knows of no CPU
         # A check reports a race whatever the schedule, so it cannot judge a change of that.
         where = controls if experiment in (*_FOR_THREADS, X.LARGE_STACK) else checked
         if text := guesses.try_one(where, experiment):

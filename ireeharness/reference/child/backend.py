@@ -13,6 +13,7 @@ from jaxlib.mlir import ir as jax_ir
 from numpy.typing import NDArray
 
 
+@functools.lru_cache(maxsize=2)  # the search for an op runs one program on each step's values
 def load(text: str) -> Any:
     backend = jax.extend.backend.get_backend("cpu")
     options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
