@@ -67,15 +67,21 @@ def first_error(output: str) -> Diagnostic:
     if not errors:
         said = [line.strip() for line in lines if line.strip()] or ["it gave no reason"]
         return Diagnostic(next((line for line in said if "error" in line.lower()), said[0]))
-    start, error = errors[0]
-    if _LINKER.search(error["place"] or ""):
-        return Diagnostic(error["text"], by_linker=True)
-    end = next((n for n, head in heads if n > start and head["severity"] != "note"), len(lines))
-    places, text = _located(error)
-    for number, note in heads:
-        if start < number < end and (caller := _located(note))[1].strip() == "called from":
-            places += caller[0]
-    return Diagnostic(text, tuple(places), _op(text, "\n".join(lines[start:end])))
+    if _LINKER.search((first := errors[0][1])["place"] or ""):
+        return Diagnostic(first["text"], by_linker=True)
+
+    def read(start: int, error: re.Match[str]) -> Diagnostic:
+        end = next((n for n, head in heads if n > start and head["severity"] != "note"), len(lines))
+        places, text = _located(error)
+        for number, note in heads:
+            if start < number < end and (caller := _located(note))[1].strip() == "called from":
+                places += caller[0]
+        return Diagnostic(text, tuple(places), _op(text, "\n".join(lines[start:end])))
+
+    # A pass that says the same of several ops may do so in another order each time.
+    words = [_NAMED_OP.sub("", _located(error)[1]) for _, error in errors]
+    alike = (read(*error) for error, said in zip(errors, words, strict=True) if said == words[0])
+    return min(alike, key=lambda found: (stands_for_many(found.op), found.places, found.op or ""))
 
 
 def stands_for_many(op: str | None) -> bool:

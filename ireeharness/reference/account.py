@@ -42,6 +42,7 @@ class Account:
         self._floor = scaled(self.tolerance, actual.dtype, plain).absolute
         self.open = ~self.close(self.actual, self.plain)
         self._notes: list[str] = []
+        self._by_precision = False
 
     def settle(self, steps: Iterable[Callable[[], None]]) -> Excuse | None:
         """Takes the steps, each of which may `excuse` some elements, until none is left open."""
@@ -50,7 +51,9 @@ class Account:
         for step in steps:
             if self.open.any():
                 step()
-        return None if self.open.any() else Excuse(" ".join(self._notes))
+        if self.open.any():
+            return None
+        return Excuse(" ".join(self._notes), precision=self._by_precision)
 
     def demotion(self, dtype: str, demoted: Array) -> None:
         """`demoted` is the result with that 64-bit type narrowed. Later steps start from it."""
@@ -59,6 +62,7 @@ class Account:
             self.close(self.actual, demoted) & moved,
             f"IREE demotes {dtype} to {narrow}, and {self.name} gives the same result for the "
             f"demoted program. --iree-input-demote-{dtype}-to-{narrow}=false stops that.",
+            precision=True,
         )
 
     def opening(self, dialect: str, cause: str, outcomes: Sequence[Array], reorders: bool) -> None:
@@ -97,7 +101,7 @@ class Account:
                 f"Rounding and summation order account for it: the result is {np.max(errors):.2g} "
                 f"from the exact one ({self.name} in f64), where they can make {allowed:.2g}."
             )
-        self.excuse(within, note)
+        self.excuse(within, note, precision=True)
 
     def _within(self, exact: Array, outcomes: Sequence[Array], bound: Array) -> Array:
         known = [exact, *outcomes]
@@ -119,10 +123,11 @@ class Account:
             return np.full(moved.shape, self.close(*everything).all())
         return np.asarray((self.actual >= np.min(pools)) & (self.actual <= np.max(pools)))
 
-    def excuse(self, elements: Array, note: str) -> None:
+    def excuse(self, elements: Array, note: str, precision: bool = False) -> None:
         if (self.open & elements).any():
             self.open = self.open & ~elements
             self._notes.append(note)
+            self._by_precision |= precision
 
     def close(self, a: Array, b: Array) -> Array:
         if not self.tolerance:

@@ -73,6 +73,8 @@ class Excuse(NamedTuple):
     reason: str
     agrees: bool = False
     """Whether it is the reference's own result, so that the other one needs the excuse."""
+    precision: bool = False
+    """Whether rounding or a narrowed type has a part in it."""
 
 
 class Intermediate(NamedTuple):

@@ -79,3 +79,12 @@ def test_sizes_and_numbers_are_no_part_of_the_gist(shape, other, number):
 @given(st.lists(st.sampled_from([*'\n"^:() %1', "error: ", "note: ", "loc(", "\\"])).map("".join))
 def test_any_output_can_be_read(output):
     assert "\n" not in first_error(output).gist
+
+
+@given(st.permutations([(2, "constant"), (3, "divide"), (4, "sqrt")]))
+def test_the_order_in_which_a_pass_refuses_several_ops_does_not_matter(ops):
+    said = (
+        f"a.mlir:{line}:8: error: 'hlo.{op}' op : illegal op still exists\n" for line, op in ops
+    )
+    error = first_error("".join(said) + "a.mlir:1:1: error: 'hlo.abs' op is another matter")
+    assert (error.op, error.places) == ("hlo.divide", (("a.mlir", 3),))

@@ -20,6 +20,7 @@ LONG = [pytest.mark.network, pytest.mark.slow]
 def test_a_fault_gets_its_culprit(cli, case, name):
     ran = cli("triage", *case(name, expected=answers.CULPRITS[name].get("needs_expected", False)))
     assert (ran.status, answers.misses(name, ran.report["verdict"])) == (1, {}), ran.stdout
+    assert ("too narrow" in ran.report["verdict"]["summary"]) == (name == "f16-accumulator")
 
 
 @pytest.mark.parametrize(

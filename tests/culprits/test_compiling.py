@@ -30,6 +30,15 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 }
 """
 
+BEHIND_A_CAST = """\
+func.func @main(%power: tensor<3xf32>, %scale: tensor<?xf32>) -> tensor<?xf32> {
+  %bel = math.log10 %power : tensor<3xf32>
+  %cast = tensor.cast %bel : tensor<3xf32> to tensor<?xf32>
+  %scaled = arith.mulf %cast, %scale : tensor<?xf32>
+  return %scaled : tensor<?xf32>
+}
+"""
+
 
 def written(folder, text, name="program.mlir"):
     (folder / name).write_text(text)
@@ -78,9 +87,9 @@ def test_an_op_that_is_not_supported_is_told_from_that(tmp_path):
 
 
 @pytest.mark.gate
-def test_a_link_error_gets_its_op_and_not_the_last_of_the_dispatch():
-    lead = lead_for(LOG10)
-    assert (lead.culprit.op, lead.source) == ("math.log10", f"{LOG10}:3")
+def test_a_link_error_gets_its_op_and_not_the_last_of_the_dispatch(tmp_path):
+    lead = lead_for(program := written(tmp_path, BEHIND_A_CAST))
+    assert (lead.culprit.op, lead.source) == ("math.log10", f"{program}:2")
     assert (lead.culprit.phase, lead.culprit.codegen) == ("hal", "linker")
     assert lead.culprit.command
 

@@ -11,6 +11,7 @@ from ireeharness import api
 from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure
 from ireeharness.host import stopping
+from tests.culprits import planting
 
 HERE = Path(__file__).parent
 OVERFLOW = HERE.parent / "pytorch" / "programs" / "overflow_torch.py"
@@ -37,6 +38,29 @@ func.func @main(%x: {T}) -> tensor<1xf32> {{
   %sum = stablehlo.add %log, %root : {T}
   %last = stablehlo.slice %sum [1:2] : ({T}) -> tensor<1xf32>
   return %last : tensor<1xf32>
+}}"""
+
+# The root passes on the logarithm's NaN, which is selected away, and adds one of its own.
+ADDED = f"""\
+func.func @main(%x: {T}) -> {T} {{
+  %log = stablehlo.log %x : {T}
+  %minus = stablehlo.negate %log : {T}
+  %root = stablehlo.sqrt %minus : {T}
+  %zero = stablehlo.constant dense<0.0> : {T}
+  %kept = stablehlo.compare GT, %x, %zero : ({T}, {T}) -> tensor<2xi1>
+  %out = stablehlo.select %kept, %root, %zero : tensor<2xi1>, {T}
+  return %out : {T}
+}}"""
+
+# The root of an infinity is no NaN, but that of -1/5 is.
+BESIDE = f"""\
+func.func @main(%x: {T}) -> {T} {{
+  %one = stablehlo.constant dense<-1.0> : {T}
+  %top = stablehlo.negate %one : {T}
+  %gap = stablehlo.subtract %one, %x : {T}
+  %far = stablehlo.divide %top, %gap : {T}
+  %root = stablehlo.sqrt %far : {T}
+  return %root : {T}
 }}"""
 
 # 4 squared over and over is 2^128 in the sixth iteration.
@@ -80,8 +104,8 @@ def lead_for(folder, text, in_reference):
 
 @pytest.mark.parametrize(
     ("text", "line", "in_reference"),
-    [(MASKED, 6, False), pytest.param(SLICED, 4, True, marks=pytest.mark.gate)],
-    ids=["selected away", "sliced away"],
+    [(MASKED, 6, False), (SLICED, 4, True), (ADDED, 4, True), (BESIDE, 6, True)],
+    ids=["selected away", "sliced away", "only its own gets through", "beside an infinity"],
 )
 def test_a_nan_that_never_reaches_the_result_is_not_named(tmp_path, text, line, in_reference):
     lead = lead_for(tmp_path, text, in_reference)
@@ -89,7 +113,13 @@ def test_a_nan_that_never_reaches_the_result_is_not_named(tmp_path, text, line, 
     assert [reading.op for reading in lead.profile if reading.is_culprit] == ["stablehlo.sqrt"]
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("kept", ["LT", "NE"], ids=["only the first", "both"])
+def test_the_first_nan_that_gets_through_is_named(tmp_path, kept):
+    lead = lead_for(tmp_path, ADDED.replace("GT", kept), in_reference=True)
+    assert lead.culprit.op == "stablehlo.log"
+
+
+@pytest.mark.gate
 def test_an_overflow_in_a_loop_gets_its_iteration(tmp_path):
     lead = lead_for(tmp_path, LOOP, in_reference=True)
     assert (lead.culprit.op, lead.culprit.iteration) == ("stablehlo.multiply", 5)
@@ -133,3 +163,25 @@ def test_an_overflow_that_pytorch_has_too_is_the_inputs_fault(cli, tmp_path, exp
             text = archive.read("bug/REPORT.md").decode()
         assert "torch.aten.exp" in text.partition("\n")[0]
         assert text.startswith("# Not for the IREE tracker")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("returned", "expected"),
+    [(["%root"], ["1,2"]), (["%own", "%sum"], ["1,1", "-1,4"])],
+    ids=["in the same result", "in another"],
+)
+def test_a_legal_nan_hides_no_wrong_result(cli, tmp_path, returned, expected):
+    types = ", ".join([T] * len(returned))
+    (tmp_path / "program.mlir").write_text(f"""
+    func.func @main(%x: {T}, %y: {T}) -> ({types}) {{
+      %own = stablehlo.sqrt %x : {T}
+      %sum = stablehlo.add %x, %y : {T} loc("bad.py":7:1)
+      %root = stablehlo.sqrt %sum : {T}
+      return {", ".join(returned)} : {types}
+    }}""")
+    compiler = planting.compiler(tmp_path, "bad.py", "stablehlo.add")
+    values = ["--input=2xf32=-1,1", "--input=2xf32=0,3"]
+    values += [f"--expected-output=2xf32={each}" for each in expected]
+    verdict = cli("triage", "program.mlir", f"--compiler={compiler}", *values).report["verdict"]
+    assert (verdict["layer"], verdict["source"]) == ("compiler", "bad.py:7")

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ireeharness import api
-from ireeharness.culprits.ops import find, watching
+from ireeharness.culprits.ops import find, prefix, watching
+from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
@@ -199,3 +200,25 @@ def test_it_is_named_where_only_some_values_fit_in_memory(tmp_path, monkeypatch)
     monkeypatch.setattr(watching, "_MOST_BYTES", 16)
     lead = lead_for(failure_of(tmp_path, CHAIN, "stablehlo.add", X))
     assert (lead.source, lead.culprit.group) == ("bad.py:7", [])
+
+
+def test_no_op_is_named_if_the_cut_before_it_says_nothing(tmp_path):
+    (program := tmp_path / "program.mlir").write_text(CHAIN)
+    workload = api.load(program, api.WorkloadOptions(inputs=X))
+    error = api.Finding(kind="error", message="", signature="", call=0)
+
+    def first_failing(before):
+        def test(cut):
+            return Outcome.SAME if "stablehlo.negate" in cut.program.read_text() else before
+
+        return prefix.first_failing(Failure(workload, api.Lane(), api.Limits(), error), test)
+
+    assert first_failing(Outcome.RIGHT).op == "stablehlo.negate"
+    assert first_failing(Outcome.UNKNOWN) is None
+
+
+@pytest.mark.gate
+def test_only_a_result_that_its_type_explains_is_put_on_that(tmp_path):
+    failure = failure_of(tmp_path, CHAIN, "stablehlo.add", X)
+    with stopping.within(300):
+        assert find.unexpected_op(failure).summary == ""

@@ -171,6 +171,9 @@ class Shrinker:
                 if seen := self._tracker.sees(cuts[-1], self.lane):
                     self.workload, self.sighting = cuts[-1], seen
                     return
+                if time.monotonic() > self._deadline:
+                    self.notes.append("The budget ended before any cut was seen to hang for long.")
+                    break
                 cuts, step = cuts[: max(1, len(cuts) - step)], step * 2
         self.workload, self.sighting = cuts[0], first
 

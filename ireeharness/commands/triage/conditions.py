@@ -113,6 +113,11 @@ def wrong_alike(f: Facts, other: X) -> bool:
     return wrong_on_both_drivers(f) and f[other].same_results
 
 
+def always_wrong_with_both_backends(f: Facts) -> bool:
+    other = other_backend(f)
+    return wrong_on_both_drivers(f) and f.persists(other) and not f[other].by_chance
+
+
 def check_may_be_wrong(f: Facts) -> bool:
     if "check" not in f.symptom.details or not f.skips(X.REFERENCE):
         return False

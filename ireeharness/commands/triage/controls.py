@@ -87,8 +87,6 @@ class Controls:
     @property
     def good(self) -> Lane | None:
         """A lane that ran the workload and passed. If a check found a fault, it passed that too."""
-        if self._of_cause is not self:
-            return self._of_cause.good
         checked = [seen for x, seen in self.observations.items() if x in variations.SANITIZER_LANES]
         if any(f.site == "kernel" for seen in checked for f in seen.findings):
             return next((lane for lane in self._right if lane.sanitizer != "plain"), None)
@@ -96,7 +94,8 @@ class Controls:
 
     def of_cause(self, cause: Finding) -> "Controls":
         """For the lane that showed it. If it took a check, a pass without that may be luck."""
-        for lane, run in self._known.items() if cause != self.symptom.finding else ():
+        is_new = cause != self.symptom.finding and self._of_cause is self
+        for lane, run in self._known.items() if is_new else ():
             if lane.sanitizer != "plain" and run.result.findings[:1] == [cause]:
                 symptom = Symptom(run.result.label, lane, run, self.symptom.workload)
                 self._of_cause = Controls(self._study, symptom, {}, self._chance)
@@ -324,6 +323,7 @@ class Controls:
             same,
             "kernels" in result.checked,
             self._caveat(run) if result.status == "pass" else "",
+            by_chance=not always or bool(own_lane.holds),
         )
 
     def _caveat(self, run: LaneRun) -> str:

@@ -1,14 +1,15 @@
 """Once the layer is known, runs the searches that can name the culprit in it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 
 import msgspec
 
 from ireeharness.commands.triage import not_finite
 from ireeharness.commands.triage.controls import Controls
-from ireeharness.commands.triage.head_start import HeadStart
+from ireeharness.commands.triage.head_start import HeadStart, is_large
 from ireeharness.commands.triage.investigation import Investigation, Symptom
-from ireeharness.culprits import wrong_result
 from ireeharness.culprits.compiling import search as compiling
 from ireeharness.culprits.ops import dispatches, find, prefix
 from ireeharness.culprits.passes import search as passes
@@ -23,6 +24,7 @@ Search = Callable[[Failure], Lead]
 # In the other layers, a fault may only have happened to show in an op.
 _OF_AN_OP = ("compiler", "kernel", "input")
 _OF_A_PASS = ("wrong-result", "error", "out-of-bounds")
+_SHARE_FOR_THE_OP = 0.8
 
 
 def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start: HeadStart) -> None:
@@ -30,16 +32,23 @@ def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start:
     if failure.workload.is_prebuilt or failure.workload.is_executable or not controls.is_certain:
         return
     searches = list(_searches(verdict, failure))
-    if find.wrong_op in searches and wrong_result.is_large(controls.symptom.run):
-        of_op, of_pass = head_start.leads(failure) or wrong_result.in_a_large_program(failure)
-        add(study, verdict, of_op)
+    if find.wrong_op in searches and is_large(controls.symptom.run):
+        with stopping.within(study.seconds_left * _SHARE_FOR_THE_OP):
+            lead, alone = head_start.result(failure) or find.wrong_op_alone(failure)
+        add(study, verdict, lead)
         searches.remove(find.wrong_op)
-        if of_pass and passes.find in searches:
-            add(study, verdict, of_pass)
-            searches.remove(passes.find)
+        if alone and passes.find in searches:
+            searches[searches.index(passes.find)] = partial(_pass_in_cut, alone)
     for done, search in enumerate(searches):
         with stopping.within(study.seconds_left / (len(searches) - done)):
             add(study, verdict, search(failure))
+
+
+def _pass_in_cut(cut: Failure, whole: Failure) -> Lead:
+    """That takes some thirty compilations, which only a small program can afford."""
+    lead = passes.find(replace(cut, good=whole.good))
+    lead.summary = f"Cut out with its operands, it fails by itself too. {lead.summary}".strip()
+    return lead
 
 
 def seek_non_finite(study: Investigation, symptom: Symptom, verdict: Verdict) -> None:
@@ -61,13 +70,17 @@ def _searches(verdict: Verdict, failure: Failure) -> Iterator[Search]:
         yield prefix.find
     if verdict.kind in ("out-of-bounds", "race") and (source := verdict.source):
         yield lambda failure: find.op_at(failure, source)
-    if verdict.kind == "wrong-result" and not is_in_doubt(verdict, failure.finding):
-        if verdict.layer == "input":
-            yield find.unexpected_op
-        elif verdict.layer not in ("scheduler", "runtime"):
-            yield find.wrong_op
+    if has_wrong_op(verdict, failure.finding):
+        yield find.wrong_op
+    elif (verdict.kind, verdict.layer) == ("wrong-result", "input"):
+        yield find.unexpected_op
     if verdict.kind in _OF_A_PASS and verdict.layer in ("compiler", "kernel", "vmvx"):
         yield passes.find
+
+
+def has_wrong_op(verdict: Verdict, finding: Finding) -> bool:
+    is_elsewhere = verdict.layer in ("input", "scheduler", "runtime")
+    return verdict.kind == "wrong-result" and not (is_elsewhere or is_in_doubt(verdict, finding))
 
 
 def is_in_doubt(verdict: Verdict, finding: Finding) -> bool:

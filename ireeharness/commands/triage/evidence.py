@@ -62,6 +62,8 @@ class Observation:
     checked_kernels: bool = False
     caveat: str = ""
     """What a pass left unchecked, to follow a workaround."""
+    by_chance: bool = False
+    """Whether it or the symptom's own lane passes at times, or needs a hold to fail."""
 
     def is_like(self, symptom: Finding) -> bool:
         """Whether it has that fault, as far as that can be told across modules and releases."""

@@ -8,23 +8,33 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from ireeharness.commands.triage.investigation import Investigation
-from ireeharness.culprits import wrong_result
+from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.host import stopping, trouble
 from ireeharness.results import Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
+_MANY_DISPATCHES = 20
+
+Found = tuple[Lead, Failure | None]
+"""As from `find.wrong_op_alone`."""
+
+
+def is_large(run: LaneRun) -> bool:
+    statistics = run.setting.statistics if run.setting else None
+    return bool(statistics and statistics.dispatches > _MANY_DISPATCHES)
+
 
 class HeadStart:
     def __init__(self, study: Investigation) -> None:
         self._study, self._thread = study, stopping.CancellableThreads(1)
-        self._begun: tuple[Failure, Future[tuple[Lead, Lead | None]]] | None = None
+        self._begun: tuple[Failure, Future[Found]] | None = None
 
     def begin(self, lane: Lane, run: LaneRun) -> None:
         """If the run's results look wrong. They may yet turn out to be legal."""
         study = self._study
-        if not (run.setting and run.trial and wrong_result.is_large(run)):
+        if not (run.setting and run.trial and is_large(run)):
             return
         setting = replace(run.setting, workload=study.workload)
         findings = [*run.result.findings, judge.against_computed(setting, run.trial, False).fault]
@@ -33,13 +43,13 @@ class HeadStart:
         failure = Failure(study.workload, lane, study.limits_for(lane, study.seconds_left), finding)
         until = time.monotonic() + study.seconds_left
 
-        def search() -> tuple[Lead, Lead | None]:
+        def search() -> Found:
             with stopping.within(until - time.monotonic()), trouble.recognized():
-                return wrong_result.in_a_large_program(failure)
+                return find.wrong_op_alone(failure)
 
         self._begun = failure, self._thread.submit(search)
 
-    def leads(self, failure: Failure) -> tuple[Lead, Lead | None] | None:
+    def result(self, failure: Failure) -> Found | None:
         """What it finds of that very failure. `None` unless that has an op."""
         if self._begun is None:
             return None
@@ -51,4 +61,5 @@ class HeadStart:
         return found if (found := future.result())[0].profile else None
 
     def close(self) -> None:
+        self._begun = None
         self._thread.cancel()

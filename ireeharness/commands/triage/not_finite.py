@@ -6,9 +6,11 @@ If the reference is finite there, the lane fails by comparison, and none of this
 from contextlib import suppress
 from dataclasses import replace
 
+from ireeharness.commands.triage import outside
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.culprits.ops.runners import on_reference
 from ireeharness.culprits.ops.summaries import count_non_finite
+from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.results import Finding, Lane, Verdict
 from ireeharness.trials import finite
@@ -37,9 +39,16 @@ def explain(study: Investigation, seen: Symptom) -> None:
     if not finding or _place_of(finding) != _place_of(wrong):
         return
     theirs = _by_reference(study, finding)
-    if theirs and _has_it_too(_result(run, finding), theirs):
-        run.result.findings = [finding, *run.result.findings]
-        study.record(seen.name, run)
+    if not (theirs and _has_it_too(_result(run, finding), theirs)):
+        return
+    try:
+        if outside.is_legal(study, run, wrong):
+            run.result.findings = [finding, *run.result.findings]
+            study.record(seen.name, run)
+    except MachineTrouble:
+        raise
+    except CannotTest:
+        return  # the rules ask again, and say why
 
 
 def verdict(study: Investigation, seen: Symptom) -> Verdict:

@@ -6,13 +6,52 @@ from ireeharness.commands.triage import checks, consensus
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Observation
 from ireeharness.commands.triage.investigation import Investigation, Symptom
-from ireeharness.errors import CannotTest, UsageError
+from ireeharness.errors import CannotTest, MachineTrouble, UsageError
 from ireeharness.reference.torch import EagerReference, TorchReference
-from ireeharness.results import Status
+from ireeharness.results import Finding, Status
 from ireeharness.trials import judge
+from ireeharness.trials.lane import LaneRun
 
 # Of the remaining budget, for one question.
 _SHARE = 0.25
+
+
+def is_legal(study: Investigation, run: LaneRun, wrong: Finding) -> bool:
+    """Whether the reference vouches for that result. Raises `CannotTest` where it cannot tell."""
+    assert run.setting is not None
+    assert run.trial is not None
+    call, result = wrong.call or 0, wrong.details.get("output", 0)
+    actual, seconds = run.trial.results[call][result], study.seconds_left * _SHARE
+    return judge.find_excuse(run.setting, call, result, actual, seconds) is not None
+
+
+def set_legal_misses_aside(study: Investigation, symptom: Symptom) -> None:
+    """If only some of the expected outputs that are missed are wrong, follows the others."""
+    run, misses = symptom.run, symptom.run.result.findings
+    by_user = all(f.kind == "wrong-result" and "output" in f.details for f in misses) and not any(
+        key in f.details for f in misses for key in ("against", "check")
+    )
+    if not (by_user and len(misses) > 1 and run.setting and run.trial) or symptom.workload:
+        return
+    try:
+        if not is_legal(study, run, misses[0]):
+            return
+        legal = [miss for miss in misses if is_legal(study, run, miss)]
+    except MachineTrouble:
+        raise
+    except (CannotTest, UsageError):
+        return
+    if len(legal) == len(misses):
+        return
+    calls = list(study.workload.calls)
+    for miss in legal:
+        call = calls[index := miss.call or 0]
+        kept = (None if i == miss.details["output"] else due for i, due in enumerate(call.expected))
+        calls[index] = replace(call, expected=tuple(kept))
+        study.notes.append(f"A legal result, by the reference, was set aside: {miss.message}.")
+    study.workload = replace(study.workload, calls=tuple(calls))
+    run.setting = replace(run.setting, workload=study.workload)
+    run.result.findings = [miss for miss in misses if miss not in legal]
 
 
 def _ask_reference(study: Investigation, symptom: Symptom) -> Observation:

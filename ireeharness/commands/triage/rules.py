@@ -236,8 +236,8 @@ RULES = (
     ),
     Rule(
         "compiler",
-        lambda f: c.wrong_on_both_drivers(f) and f.persists(c.other_backend(f)),
-        "llvm-cpu and vmvx are both wrong, and not in the same way. That points to the stages that "
+        c.always_wrong_with_both_backends,
+        "llvm-cpu and vmvx are both wrong, with different results. That points to the stages that "
         "they share, which may leave a value undefined, or else to a fault in each.",
     ),
     Rule(

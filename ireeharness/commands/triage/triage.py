@@ -14,12 +14,14 @@ from ireeharness.commands.triage import (
     gaps,
     near_miss,
     not_finite,
+    outside,
     variations,
     workarounds,
 )
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.discovery import Discovery
 from ireeharness.commands.triage.evidence import Experiment, Facts
+from ireeharness.commands.triage.head_start import HeadStart
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.commands.triage.rules import REFUSED, Decision, decide
 from ireeharness.engines.select import resolve
@@ -118,6 +120,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         next_step = "Give the correct result with --expected-output."
         report.verdict = _verdict(symptom.finding, "undetermined", summary, next_step)
         return
+    outside.set_legal_misses_aside(study, symptom)
     not_finite.explain(study, symptom)
     if symptom.finding.kind == "non-finite":
         report.verdict = not_finite.verdict(study, symptom)
@@ -125,8 +128,10 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         return
     consensus.ask_framework(study, symptom)
     controls = Controls(study, symptom, discovery.first_runs, discovery.chance)
-    facts, decision = _experiment(study, controls)
+    facts, decision = _experiment(study, controls, discovery.head_start)
     verdict = report.verdict = _decided(decision)
+    if not culprit.has_wrong_op(verdict, decision.cause):
+        discovery.head_start.close()
     if verdict.layer == "scheduler":
         controls.seek_window()
     assert verdict.kind is not None
@@ -152,7 +157,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     verdict.workaround = workaround.text
     for lead in workaround.leads:
         culprit.add(study, verdict, lead)
-    culprit.seek(study, controls, verdict, discovery.head_start)
+    culprit.seek(study, controls.of_cause(decision.cause), verdict, discovery.head_start)
     is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
     if verdict.kind == "wrong-result" and is_irees and not verdict.dispatch:
         culprit.name_dispatch(verdict, controls.symptom)
@@ -165,9 +170,13 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         name_frames(controls.symptom.run, limits, controls.trials_to_clear)
 
 
-def _experiment(study: Investigation, controls: Controls) -> tuple[Facts, Decision]:
+def _experiment(
+    study: Investigation, controls: Controls, head_start: HeadStart
+) -> tuple[Facts, Decision]:
     """Runs whatever the rules ask for."""
     while True:
+        if not controls.is_certain:
+            head_start.close()  # its load would change how often the fault comes
         symptom, executable = controls.symptom, study.workload.is_executable
         facts = Facts(
             symptom.finding,

@@ -1,7 +1,6 @@
 """Finds the user's op behind a failure of the compiler."""
 
 import re
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from ireeharness.compiler.compile import compile_as_stock
 from ireeharness.compiler.diagnostic import Diagnostic, stands_for_many
 from ireeharness.culprits.ops.prefix import first_failing
 from ireeharness.culprits.ops.program import Program
+from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble, UsageError
 from ireeharness.results import Fault, nodes
@@ -23,7 +23,7 @@ _OP = re.compile(r'(?:^|%[\w$.:-]+ *=) *(?:torch\.operator +)?"?([A-Za-z_]\w*(?:
 
 def find(failure: Failure, error: Diagnostic | None, lead: Lead) -> None:
     place = _located(failure, error) if error else None
-    if not place and (place := first_failing(failure, lambda cut: _fails_alike(failure, cut))):
+    if not place and (place := first_failing(failure, lambda cut: _outcome(failure, cut))):
         lead.remark(CUTTING, "fail", f"it fails with {place.op}, and not before it")
     if place:
         lead.culprit, lead.source = lead.culprit.replace(op=place.op), place.source
@@ -63,12 +63,12 @@ def _in_outline(failure: Failure, source: str, refused: str) -> Place | None:
     return Place(ops.pop(), source) if len(ops) == 1 else None
 
 
-def _fails_alike(failure: Failure, cut: Workload) -> bool:
-    with suppress(UsageError):
-        try:
-            compile_as_stock(cut, failure.lane, failure.limits_now, cut.program)
-        except (Fault, invoke.Refused) as failed:
-            return failed.finding.signature == failure.finding.signature
-        except invoke.Declined:
-            pass
-    return False
+def _outcome(failure: Failure, cut: Workload) -> Outcome:
+    try:
+        compile_as_stock(cut, failure.lane, failure.limits_now, cut.program)
+    except (Fault, invoke.Refused) as failed:
+        is_same = failed.finding.signature == failure.finding.signature
+        return Outcome.SAME if is_same else Outcome.UNKNOWN
+    except (invoke.Declined, UsageError):
+        return Outcome.UNKNOWN
+    return Outcome.RIGHT

@@ -12,8 +12,10 @@ from ireeharness.culprits.ops.watching import Subject
 from ireeharness.culprits.ops.wrong import WrongValue
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble
+from ireeharness.host import stopping
 from ireeharness.progress import activity
 from ireeharness.results.report import Culprit
+from ireeharness.trials import judge
 from ireeharness.units import count
 from ireeharness.workload import NULL, Value, dtypes
 
@@ -78,7 +80,7 @@ def narrow_wrong(failure: Failure) -> tuple[Narrowing, str]:
         if not (why := _attempt(narrowing, failure, "Looking for the first wrong op")):
             return narrowing, party.name
         if question.judged and narrowing.finished:
-            raise CannotTest(f"No op's result differs from {party.name}'s by more than rounding.")
+            raise CannotTest(f"No op was shown to differ from {party.name} by more than rounding.")
         reason = why
     raise CannotTest(reason)
 
@@ -103,10 +105,19 @@ def non_finite_op(failure: Failure, in_reference: bool) -> Lead:
 
 
 def unexpected_op(failure: Failure) -> Lead:
-    """For a legal result that is not the expected one."""
-    finding, due, trial = failure.finding, _expected(failure), failure.run().trial
-    results = trial.results.get(finding.call or 0, []) if trial else []
-    if not (due and (actual := next(iter(results[finding.details.get("output", 0) :]), None))):
+    """For a result that is not the expected one, if it is legal and its types explain that."""
+    finding, due, run = failure.finding, _expected(failure), failure.run()
+    call, output = finding.call or 0, finding.details.get("output", 0)
+    results = run.trial.results.get(call, []) if run.trial else []
+    if not (due and run.setting and (actual := next(iter(results[output:]), None))):
+        return Lead()
+    try:
+        excuse = judge.find_excuse(run.setting, call, output, actual, stopping.seconds_left())
+    except MachineTrouble:
+        raise
+    except CannotTest:
+        return Lead()
+    if not (excuse and (excuse.agrees or excuse.precision)):
         return Lead()
     if sum(summaries.count_non_finite(actual)) > sum(summaries.count_non_finite(due)):
         return non_finite_op(failure, in_reference=True)

@@ -68,8 +68,12 @@ class Question(ABC):
         """On whatever is to give each iteration of a loop its inputs."""
 
     @abstractmethod
+    def is_gone(self, seen: Seen, goal: Goal) -> bool:
+        """Whether the goal is seen to be right."""
+
+    @abstractmethod
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
-        """The value at which the fault arises. `None` if the goal no longer shows it."""
+        """The value at which the fault arises."""
 
     @abstractmethod
     def first_faulty(self, workload: Workload, sound: Results) -> tuple[int, int] | None:
@@ -112,12 +116,14 @@ class Narrowing:
         if blame := self._look(subject, everything, goal):
             self._refine(blame, try_all=True)
         elif any(everything.values()) and (blame := self._look(subject, {}, goal)):
-            self.hidden = True
             self._refine(blame, try_all=False)
         return blame is not None
 
     def _look(self, subject: Subject, watched: Watched, goal: Goal) -> Blame | None:
         seen = subject.watch(watched, self.question.run)
+        if seen and self.question.is_gone(seen, goal):
+            self.hidden = True
+            return None
         blame = self.question.blame(seen, goal) if seen else None
         if blame is None:
             stopping.check_deadline()  # a run that was cut short says nothing
@@ -147,7 +153,6 @@ class Narrowing:
             if found and len(found.steps) < len(steps):
                 self._refine(found, try_all=part != whole)
                 return
-            self.hidden = True
             parts += _halves(whole)
 
     def _search_alone(self, blame: Blame) -> bool:

@@ -1,7 +1,8 @@
 """Finds the op that makes the NaN or the infinity which reaches a result.
 
 It walks back from the result through values that are not finite, so one that is masked on the way
-is never met. Where that leads to several ops, each is tried with the others' results made finite.
+is never met. An op that is given NaNs may add its own, which shows once its operands are made
+finite. Where there are several such ops, each is tried without the NaNs that the others make.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from ireeharness.culprits.ops.summaries import count_non_finite
 from ireeharness.culprits.ops.watching import Runner, Seen
 from ireeharness.results.report import Place
 from ireeharness.units import count
-from ireeharness.workload import ResultOf, Results, Value, Workload
+from ireeharness.workload import Array, ResultOf, Results, Value, Workload
 
 _MOST_TRIED = 16
 
@@ -41,10 +42,11 @@ class NonFinite(Question):
                     return call, made.index(max(made))
         return None
 
+    def is_gone(self, seen: Seen, goal: Goal) -> bool:
+        return not any(count_non_finite(seen.values[seen.subject.calls[-1]][goal.values[0]]))
+
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
         call, value = seen.subject.calls[-1], goal.values[0]
-        if not any(count_non_finite(seen.values[call][value])):
-            return None
         while True:
             value = self._origin(seen, call, value)
             if not (earlier := _handed_over_by(seen, call, value)):
@@ -56,36 +58,72 @@ class NonFinite(Question):
         return Blame(seen, call, value, error)
 
     def _origin(self, seen: Seen, call: int, goal: int) -> int:
-        origins = _origins(seen, call, goal)
+        own = self._own_nans(seen, call, goal)
+        origins = _origins(seen, call, goal, own)
         tried = sorted(origins)[:_MOST_TRIED]
-        origin = (len(tried) > 1 and self._reaching(seen, call, goal, tried)) or [tried[0]]
+        origin = (len(tried) > 1 and self._reaching(seen, call, goal, tried, own)) or [tried[0]]
         if (turning := origins[origin[0]]) is not None:
             step = seen.subject.function(call).maker(turning)
             self.turned_at = step and step.place
         return origin[0]
 
-    def _reaching(self, seen: Seen, call: int, goal: int, origins: list[int]) -> list[int]:
+    def _own_nans(self, seen: Seen, call: int, goal: int) -> dict[int, Array]:
+        """Of the ops with operands that are not finite: where they give NaN for finite ones too."""
+        function, values, known = seen.subject.function(call), seen.values[call], seen.known(call)
+        spoilt = {n for n in known if any(count_non_finite(values[n]))}
+
+        def may_have_own(value: int) -> bool:
+            """Made-up operands could lead a group of ops or a loop to any NaN."""
+            cone = function.cone([value], known)
+            steps = [function.steps[at] for at in function.ops_among(cone.steps)]
+            some = [np.isfinite(values[n].array).any() for n in spoilt.intersection(cone.edge)]
+            return len(steps) == 1 and not steps[0].regions and bool(some) and all(some)
+
+        made = (value for at in function.cone([goal]).steps for value in function.steps[at].results)
+        targets = [n for n in made if n in spoilt and count_non_finite(values[n])[0]]
+        if not (targets := list(filter(may_have_own, targets))):
+            return {}
+        workload, edge = seen.cut(call, targets)
+        inputs = tuple(_finite(values[n]) if n in spoilt else values[n] for n in edge)
+        again = self.runner(replace(workload, calls=(replace(workload.calls[0], inputs=inputs),)))
+        return {
+            n: own
+            for n, result in zip(targets, (again or {}).get(0, ()), strict=False)
+            if result.array.shape == values[n].array.shape
+            and (own := np.isnan(result.array) & np.isnan(values[n].array)).any()
+        }
+
+    def _reaching(
+        self, seen: Seen, call: int, goal: int, origins: list[int], own: dict[int, Array]
+    ) -> list[int]:
         """Those of which each is enough to spoil the goal."""
         function, values = seen.subject.function(call), seen.values[call]
         loads = {v for step in function.steps if step.role == "load" for v in step.results}
         known = {*origins, *(loads & seen.known(call))} - {goal}
         workload, edge = seen.cut(call, [goal], known)
+
+        def given(value: int, kept: int) -> Value:
+            if value == kept:
+                return _finite(values[value], ~own[value]) if value in own else values[value]
+            if value in own and function.makers.get(kept) in function.cone([value]).steps:
+                return _finite(values[value], own[value])  # it still passes the others on
+            return _finite(values[value]) if value in origins else values[value]
+
         calls = [
-            replace(
-                workload.calls[0],
-                inputs=tuple(
-                    _finite(values[n]) if n in origins and n != kept else values[n] for n in edge
-                ),
-            )
+            replace(workload.calls[0], inputs=tuple(given(n, kept) for n in edge))
             for kept in origins
         ]
         results = self.runner(replace(workload, calls=tuple(calls))) or {}
         kind = 0 if count_non_finite(values[goal])[0] else 1
-        return [origins[i] for i, (one,) in results.items() if count_non_finite(one)[kind]]
+        return [
+            origins[i]
+            for i, (one,) in results.items()
+            if origins[i] == goal or count_non_finite(_finite(one, own.get(goal, False)))[kind]
+        ]
 
 
-def _origins(seen: Seen, call: int, goal: int) -> dict[int, int | None]:
-    """The values that are not finite though their operands are, and from which a chain of such
+def _origins(seen: Seen, call: int, goal: int, own: dict[int, Array]) -> dict[int, int | None]:
+    """The values that are not finite by their own op's doing, and from which a chain of such
     values leads to the goal. For an infinity, also the value in which it first is a NaN.
     """
     function, known = seen.subject.function(call), seen.known(call)
@@ -97,6 +135,10 @@ def _origins(seen: Seen, call: int, goal: int) -> dict[int, int | None]:
         if value in visited:
             continue
         visited.add(value)
+        if value in own:
+            found[value] = None
+            if own[value].sum() == counts[value][0]:
+                continue
         operands = function.cone([value], known).edge if value in function.makers else ()
         if counts[value][0] and (spoilt := [n for n in operands if counts[n][0]]):
             pending += ((n, None) for n in spoilt)
@@ -132,7 +174,7 @@ def _handed_over_by(seen: Seen, call: int, value: int) -> tuple[int, int] | None
     return None
 
 
-def _finite(value: Value) -> Value:
-    return Value(
-        np.where(np.isfinite(value.array), value.array, 1).astype(value.array.dtype), value.dtype
-    )
+def _finite(value: Value, among: Array | bool = True) -> Value:
+    """With 1 for each of those elements that is not."""
+    mended = np.where(~np.isfinite(value.array) & among, 1, value.array)
+    return Value(mended.astype(value.array.dtype), value.dtype, value.scalar)

@@ -1,11 +1,13 @@
 """Finds the op behind a failure that names none, by cutting the program off after each op."""
 
 import bisect
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 from ireeharness.culprits.ops.outline import Edit, Function
 from ireeharness.culprits.ops.program import Program, with_program
+from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
@@ -21,40 +23,47 @@ _TWIN = "ireeharness_cut_off"
 def find(failure: Failure) -> Lead:
     """For an error at run time."""
 
-    def still_fails(workload: Workload) -> bool:
-        found = failure.run(workload).result.findings
-        return any(across_cuts(other) == across_cuts(failure.finding) for other in found)
+    def test(workload: Workload) -> Outcome:
+        result = failure.run(workload).result
+        if across_cuts(failure.finding) in map(across_cuts, result.findings):
+            return Outcome.SAME
+        return Outcome.RIGHT if result.status == "pass" else Outcome.UNKNOWN
 
     lead = Lead()
-    if place := first_failing(failure, still_fails):
+    if place := first_failing(failure, test):
         lead.culprit, lead.source = Culprit(op=place.op), place.source
         lead.remark(_NAME, "fail", f"it fails with {place.op}, and not before it")
     return lead
 
 
-def first_failing(failure: Failure, still_fails: Callable[[Workload], bool]) -> Place | None:
-    """The op with which the program fails, where it does not if it ends just before.
+def first_failing(failure: Failure, test: Callable[[Workload], Outcome]) -> Place | None:
+    """The op with which the program fails, where it passes if it ends just before.
 
     `None` if there is none, or if the time runs out. For a failure of the compiler, the workloads
-    that `still_fails` is given are only fit to be compiled.
+    that `test` is given are only fit to be compiled.
     """
     try:
         program = Program.of(failure.workload, failure.lane)
         functions = _functions(failure, program)
         ends = [(f, at) for f in functions for at in f.ops_among(range(len(f.steps)))]
 
-        def fails(index: int) -> bool:
+        @functools.cache
+        def outcome(index: int) -> Outcome:
             """With the ops before that one."""
             function, end = ends[index] if index < len(ends) else (functions[-1], None)
             done = [_cut_off(f, None) for f in functions[: functions.index(function)]]
-            seen = still_fails(_workload(failure, program, [*done, _cut_off(function, end)]))
+            seen = test(_workload(failure, program, [*done, _cut_off(function, end)]))
             stopping.check_deadline()  # a trial that was cut short says nothing
             return seen
 
         with activity("Looking for the op that fails"):
-            count = bisect.bisect_left(range(len(ends)), True, key=fails)
-            if count == len(ends) > 1 and not fails(count):
+            count = bisect.bisect_left(
+                range(len(ends)), True, key=lambda index: outcome(index) is Outcome.SAME
+            )
+            if count == len(ends) > 1 and outcome(count) is not Outcome.SAME:
                 return None  # editing the program loses the failure
+            if count > 1 and outcome(count - 1) is not Outcome.RIGHT:
+                return None
     except MachineTrouble:
         raise
     except CannotTest:
@@ -75,18 +84,18 @@ def _cut_off(function: Function, end: int | None) -> Edit:
     arguments = tuple(range(function.arguments))
     if end is None:
         return Edit(function.name, arguments, function.returned)
-    kept, rest = function.steps[:end], function.steps[end:]
+    rest = function.steps[end:]
     pending = [*function.returned, *(value for step in rest for value in step.uses)]
-    live = set[int]()
+    live, given = set[int](), list[int]()
     while pending:
         step = function.maker(value := pending.pop())
         if step and function.makers[value] < end and value not in live:
             live.add(value)
-            # A list of tensors cannot be returned, and its items can.
-            pending += () if function.types[value].dtype else step.uses
-    given = (v for step in kept if step.role == "computes" for v in step.results if v in live)
-    passable = tuple(value for value in given if function.is_passable_tensor(value))
-    return Edit(function.name, arguments, passable, tuple(range(end)))
+            if step.role == "computes" and function.is_passable_tensor(value):
+                given.append(value)
+            else:  # such as a list of tensors, a number or a cast
+                pending += step.uses
+    return Edit(function.name, arguments, tuple(sorted(given)), tuple(range(end)))
 
 
 def _workload(failure: Failure, program: Program, edits: list[Edit]) -> Workload:

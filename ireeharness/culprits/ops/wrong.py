@@ -59,10 +59,11 @@ class WrongValue(Question):
         ]
         return min(differing)[1:] if differing else None
 
-    def blame(self, seen: Seen, goal: Goal) -> Blame | None:
+    def is_gone(self, seen: Seen, goal: Goal) -> bool:
         shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
-        if goal.right and shown and not self._error(shown, goal.right).wrong:
-            return None
+        return bool(goal.right and shown and not self._error(shown, goal.right).wrong)
+
+    def blame(self, seen: Seen, goal: Goal) -> Blame | None:
         sizes, faint = dict[int, dict[int, float]](), list[_Suspect]()
         asked = 0
         for call in seen.subject.calls:
