@@ -181,7 +181,8 @@ def _refusal(compiler: Compiler, program: Path, output: str) -> CannotTest | Usa
     log = cache.store("log", "iree-compile.log", output.encode())
     error = first_error(output)
     source = user_source(error.places)
-    said = f"{f'{source}: ' if source else ''}error: {error.text}"[:_DIAGNOSTIC_LENGTH]
+    said = f"{f'{source}: ' if source else ''}error: {error.text}"
+    said = f"{said[:_DIAGNOSTIC_LENGTH]}…" if len(said) > _DIAGNOSTIC_LENGTH else said
     if compiler.is_current and not parses(compiler, program):
         return UsageError(f"{program} is not valid MLIR: {said}", f"The whole message is in {log}")
     finding = Finding(

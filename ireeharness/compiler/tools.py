@@ -111,8 +111,11 @@ class Compiler(ABC):
         return self.remember("what it can do", None, lambda: abilities.ask(program, flags))
 
     def demoted_types(self, flags: Sequence[str]) -> list[str]:
-        """The 64-bit types that it narrows under these flags. It is asked, as releases differ."""
-        flags = [flag for flag in flags if "demote" in flag]
+        """The types that it narrows under these flags. It is asked, as releases differ."""
+        # Only a flag halves f32, which would also hide what becomes of f64.
+        halving = [flag for flag in flags if "demote-f32-to-f16" in flag]
+        halves = bool(halving) and not halving[-1].lower().endswith(("=false", "=0"))
+        flags = [flag for flag in flags if "demote" in flag and flag not in halving]
 
         def ask() -> list[str]:
             program = cache.store("program", "wide.mlir", _WIDE_PROGRAM.encode())
@@ -124,7 +127,7 @@ class Compiler(ABC):
                 return [name for name in _WIDE_TYPES if name not in kept]
             return [name for name in _WIDE_TYPES if f"tensor<3x{name[0]}32>" in ended.output]
 
-        return self.remember("what it demotes", flags, ask)
+        return [*self.remember("what it demotes", flags, ask), *(["f32"] if halves else [])]
 
 
 class ReleasedCompiler(Compiler):

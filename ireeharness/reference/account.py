@@ -56,8 +56,9 @@ class Account:
         return Excuse(" ".join(self._notes), precision=self._by_precision)
 
     def demotion(self, dtype: str, demoted: Array) -> None:
-        """`demoted` is the result with that 64-bit type narrowed. Later steps start from it."""
-        moved, self.plain, narrow = ~self.close(demoted, self.plain), demoted, f"{dtype[0]}32"
+        """`demoted` is the result with that type narrowed. Later steps start from it."""
+        moved, self.plain = ~self.close(demoted, self.plain), demoted
+        narrow = f"{dtype[0]}{int(dtype[1:]) // 2}"
         self.excuse(
             self.close(self.actual, demoted) & moved,
             f"IREE demotes {dtype} to {narrow}, and {self.name} gives the same result for the "

@@ -57,12 +57,12 @@ def facts(verdict: Verdict) -> list[tuple[str, object]]:
     group = [_place_text(place) for place in culprit.group[-_MOST_IN_GROUP:]]
     if earlier := len(culprit.group) - len(group):
         group.insert(0, f"{earlier:,} earlier ops")
-    iteration = culprit.iteration
+    iteration, given = culprit.iteration, "Group input" if group else "Operand"
     return [
         ("Op", culprit.op),
         ("Node", culprit.node),
         ("Source", culprit.op and verdict.source),
-        *((f"Operand {number}", text) for number, text in enumerate(culprit.operands)),
+        *((f"{given} {number}", text) for number, text in enumerate(culprit.operands)),
         ("Error", culprit.error),
         ("Iteration", iteration is not None and f"{iteration:,}, counted from 0"),
         ("Group", "; ".join(group)),

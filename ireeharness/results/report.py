@@ -307,6 +307,12 @@ class Shrinking(msgspec.Struct, kw_only=True):
     stress: StressSummary | None = None
     """With `verdict`, what the report that it started from said of the whole workload."""
 
+    @property
+    def kept_the_program(self) -> bool:
+        """With its flags."""
+        pairs = (self.flags, self.dispatches, self.program_bytes)
+        return all(before == after for before, after in pairs)
+
 
 class Packed(msgspec.Struct, kw_only=True):
     file: str

@@ -197,7 +197,14 @@ def _pairs(
         pairs = zip(trial.results.get(index, ()), call.expected, strict=False)
         for number, (actual, due) in enumerate(pairs):
             if due and bool(call.computed_by(number)) == computed:
-                yield index, number, actual, due
+                is_halved = computed and (actual.dtype, due.dtype) == ("f16", "f32")
+                yield index, number, actual, _halved(due) if is_halved else due
+
+
+def _halved(value: Value) -> Value:
+    """As a flag can have IREE do with each f32 of a program."""
+    with np.errstate(over="ignore"):
+        return Value(value.array.astype(np.float16), "f16")
 
 
 def _mismatches(

@@ -23,6 +23,10 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
         ("in ~/work/a.mlir and /data/team/b.mlir", "in a.mlir and b.mlir"),
         (r"C:\Users\someone\work\a.mlir", "a.mlir"),
         ("cwd is /home/someone", "cwd is ."),
+        (
+            "/a/b/m.onnx: one of the nodes /up/1/Pad (onnx.Pad), /up/2/Add (onnx.Add) at /a/b/c",
+            "m.onnx: one of the nodes /up/1/Pad (onnx.Pad), /up/2/Add (onnx.Add) at c",
+        ),
         ("BUILD_HOST=box7 and hunter2-hunter2", "[removed] and [removed]"),
         ("/usr/lib/libc.so.6 jit(f)/add/mul iree/task/worker.c:3 1/4", None),
     ],
@@ -60,3 +64,9 @@ def test_no_home_path_is_left_in_any_kind_of_program(cli, tmp_path, name, flags)
         (tmp_path / "packed.vmfb").write_bytes(read(tmp_path / "b.zip")[name])
         with zipfile.ZipFile(tmp_path / "packed.vmfb") as module:
             assert module.testzip() is None
+
+
+def test_a_program_is_packed_without_its_byte_order_mark(tmp_path):
+    (tmp_path / "a.mlir").write_text("module {}\n", encoding="utf-8-sig")
+    Scrubber().copy(tmp_path / "a.mlir", tmp_path / "b.mlir")
+    assert (tmp_path / "b.mlir").read_bytes() == b"module {}\n"

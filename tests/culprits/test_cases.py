@@ -21,6 +21,15 @@ def test_a_fault_gets_its_culprit(cli, case, name):
     ran = cli("triage", *case(name, expected=answers.CULPRITS[name].get("needs_expected", False)))
     assert (ran.status, answers.misses(name, ran.report["verdict"])) == (1, {}), ran.stdout
     assert ("too narrow" in ran.report["verdict"]["summary"]) == (name == "f16-accumulator")
+    assert "does not run it either" not in ran.report["verdict"]["summary"]
+
+
+@pytest.mark.gate
+def test_a_misspelt_onnx_op_comes_with_a_warning(cli, tmp_path):
+    program = answers.CULPRITS["onnx-negative-pad"]["program"]
+    (tmp_path / "typo.mlir").write_text(program.read_text().replace("onnx.Pad", "onnx.Pda"))
+    verdict = cli("triage", "typo.mlir").report["verdict"]
+    assert "onnxruntime does not run it either" in verdict["summary"]
 
 
 @pytest.mark.parametrize(

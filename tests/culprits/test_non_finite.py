@@ -63,6 +63,16 @@ func.func @main(%x: {T}) -> {T} {{
   return %root : {T}
 }}"""
 
+# The mask's infinity is meant. Taking it from itself is not.
+MEANT = f"""\
+func.func @main(%x: {T}) -> {T} {{
+  %lowest = stablehlo.constant dense<0xFF800000> : tensor<f32>
+  %mask = stablehlo.broadcast_in_dim %lowest, dims = [] : (tensor<f32>) -> {T}
+  %masked = stablehlo.add %x, %mask : {T}
+  %shifted = stablehlo.subtract %masked, %masked : {T}
+  return %shifted : {T}
+}}"""
+
 # 4 squared over and over is 2^128 in the sixth iteration.
 LOOP = f"""\
 func.func @main(%x: {T}) -> {T} {{
@@ -119,6 +129,10 @@ def test_the_first_nan_that_gets_through_is_named(tmp_path, kept):
     assert lead.culprit.op == "stablehlo.log"
 
 
+def test_an_infinity_that_is_meant_is_not_followed(tmp_path):
+    assert lead_for(tmp_path, MEANT, in_reference=True).culprit.op == "stablehlo.subtract"
+
+
 @pytest.mark.gate
 def test_an_overflow_in_a_loop_gets_its_iteration(tmp_path):
     lead = lead_for(tmp_path, LOOP, in_reference=True)
@@ -148,7 +162,14 @@ def test_a_nan_that_nothing_can_judge_is_undetermined(cli, tmp_path):
 
 @pytest.mark.torch
 @pytest.mark.parametrize(
-    "expected", [[], pytest.param(["--expected-output=1x4xf16=0.1"], marks=pytest.mark.slow)]
+    "expected",
+    [
+        [],
+        *(
+            pytest.param([f"--expected-output=1x4x{t}=0.1"], marks=pytest.mark.slow)
+            for t in ("f16", "f32")
+        ),
+    ],
 )
 def test_an_overflow_that_pytorch_has_too_is_the_inputs_fault(cli, tmp_path, expected):
     verdict = cli("triage", f"{OVERFLOW}:half", *expected).report["verdict"]

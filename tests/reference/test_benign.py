@@ -75,6 +75,21 @@ def test_demotion(case, explain):
     assert explain(workload, "f32=0", keeps_f64) is None
 
 
+def test_an_overflow_in_f16_is_excused_only_under_the_flag_that_halves_f32(program, explain):
+    workload = program(
+        """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+          %square = stablehlo.multiply %x, %x : tensor<f32>
+          %root = stablehlo.sqrt %square : tensor<f32>
+          return %root : tensor<f32>
+        }""",
+        "f32=300",
+    )
+    halves = Lane(compile_flags=("--iree-input-demote-f32-to-f16",))
+    assert "as it is written" in explain(workload, "f16=inf", halves)
+    assert explain(workload, "f16=17", halves) is None
+    assert explain(workload, "f32=inf") is None
+
+
 def test_a_cut_i64_is_excused_only_where_the_compiler_demotes(program, explain):
     workload = program(
         """func.func @main(%x: tensor<i32>) -> tensor<i32> {

@@ -117,7 +117,7 @@ def _culprit(verdict: Verdict, earlier: Report | None) -> Iterator[str]:
         return
     yield f"**{text(line)}**"
     if earlier and earlier.shrink and earlier.verdict:
-        yield f"That was found in {text(earlier.workload)}, before `shrink` cut it down."
+        yield f"That was found in {text(earlier.workload)}, before `shrink` ran."
     yield facts(wording.culprit_facts(verdict))
 
 
@@ -152,7 +152,7 @@ def _happened(manifest: Manifest, earlier: Report | None) -> Iterator[str]:
     if earlier and earlier.verdict:
         yield f"**{wording.headline(earlier)}.** {text(earlier.verdict.summary)}"
         if earlier.shrink and earlier.verdict.source:
-            yield f"In that program: {text(earlier.verdict.source)}"
+            yield f"Its source there: {text(earlier.verdict.source)}"
         if earlier.verdict.workaround:
             yield f"Workaround: {text(earlier.verdict.workaround)}"
 

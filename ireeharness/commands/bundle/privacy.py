@@ -22,7 +22,10 @@ _FOLDERS = r"(?:/[^/\x00-\x20\x7f\"':;,()<>]+)*/"
 _QUOTED_FOLDERS = r"(?:/[^/\x00-\x1f\x7f\"]+)*/"
 _SYSTEM = r"/(?:usr|lib|lib64|bin|sbin|dev|proc|sys|etc|System|Applications|Library)/"
 _START = r"(?<![\w.)/~}-])"
-_ANY_FOLDER = re.compile(rf"{_START}(?!{_SYSTEM})~?(?=/[^/\s]+/){_FOLDERS}")
+# An ONNX node's name, as /encoder/layer.0/Add, looks like a path and is none.
+_NODE = r".{1,500}? \(onnx\.\w+\)"
+_NODES = rf"(?i:\.onnx): (?:node|one of the nodes) {_NODE}(?:, {_NODE})*"
+_ANY_FOLDER = re.compile(rf"({_NODES})|{_START}(?!{_SYSTEM})~?(?=/[^/\s]+/){_FOLDERS}")
 _WINDOWS_HOME = re.compile(r"(?i)\b[a-z]:(?:\\+|\\5C|/)Users(?:\\+|\\5C|/)[^\"\n]*(?:\\5C|\\|/)")
 # The file of an MLIR location, "/any/folder/model.py":41, whichever machine it was written on.
 _LOCATION = re.compile(rf'"{_QUOTED_FOLDERS}(?=[^"/\n]*":\d)')
@@ -34,6 +37,7 @@ _LEAST_VALUE = 16
 
 # These fields hold one of a few words of ours, which a variable may happen to hold too.
 _CHOICES = ("kind", "site", "layer", "sanitizer", "engine", "checked", "pass_role", "codegen")
+_KEPT = (*_CHOICES, "node")  # the packed program has its nodes' names too
 
 # A shorter folder, or less text than this from its start, turns up in weights by chance.
 _LEAST_ROOT, _LEAST_TEXT = 4, 9
@@ -64,7 +68,7 @@ class Scrubber:
     def flag(self, text: str) -> str:
         """Only folders are taken out, so that the text keeps its meaning."""
         text = self._own.sub(lambda match: "" if match[0].endswith("/") else ".", text)
-        return _ANY_FOLDER.sub("", _WINDOWS_HOME.sub("", text))
+        return _ANY_FOLDER.sub(r"\1", _WINDOWS_HOME.sub("", text))
 
     def text(self, text: str) -> str:
         """For logs and reports."""
@@ -74,7 +78,7 @@ class Scrubber:
     def document(self, item: Any) -> Any:
         """Every string of a JSON-like value."""
         if isinstance(item, dict):
-            return {k: v if k in _CHOICES else self.document(v) for k, v in item.items()}
+            return {k: v if k in _KEPT else self.document(v) for k, v in item.items()}
         if isinstance(item, list | tuple):
             return [self.document(value) for value in item]
         return self.text(item) if isinstance(item, str) else item
@@ -86,6 +90,8 @@ class Scrubber:
             self._overwrite(target)
             return
         with source.open("rb") as lines, target.open("wb") as file:
+            if lines.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:  # stock tools refuse one
+                lines.seek(0)
             for data in lines:
                 if b"/" in data or b"\\" in data:
                     line = _LOCATION.sub('"', data.decode(errors="surrogateescape"))

@@ -45,15 +45,17 @@ def pack(
 def find(case: Case, packed: Case) -> Culprit | None:
     """`packed` has the bundle's files, and the failure that they showed.
 
-    After `shrink`, the report's reproducer is of the whole program, which is not to be sent.
+    The report's reproducer is of the whole program, which is not to be sent once it has been cut.
     """
     if packed.finding and packed.finding.in_compiler:
         limits = refusals.limits_after(packed.finding, packed.workload, packed.limits)
         with stopping.within(_SECONDS):
             return find_reproducer(Failure(packed.workload, packed.lane, limits, packed.finding))
-    report = case.report
-    is_whole = report and not report.shrink and report.workload == case.workload.name
-    return report.verdict.culprit if report and is_whole and report.verdict else None
+    if not (report := case.report) or not (verdict := report.before_shrinking().verdict):
+        return None
+    if report.shrink:
+        return verdict.culprit if report.shrink.kept_the_program else None
+    return verdict.culprit if report.workload == case.workload.name else None
 
 
 def in_report(report: Report, packed: Culprit) -> Report:

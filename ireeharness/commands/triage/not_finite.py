@@ -71,6 +71,7 @@ def verdict(study: Investigation, seen: Symptom) -> Verdict:
             f"{workload.reference.name} does not give this {what}, but the program allows it: "
             "the notes say why."
         )
+        found.next_step = f"If a note names a flag, try that. {found.next_step}"
     return found
 
 

@@ -6,7 +6,9 @@ from ireeharness.commands.triage import checks, consensus
 from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.evidence import Observation
 from ireeharness.commands.triage.investigation import Investigation, Symptom
-from ireeharness.errors import CannotTest, MachineTrouble, UsageError
+from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
+from ireeharness.host.extras import MissingExtra
+from ireeharness.host.stopping import OutOfTime
 from ireeharness.reference.torch import EagerReference, TorchReference
 from ireeharness.results import Finding, Status
 from ireeharness.trials import judge
@@ -14,6 +16,8 @@ from ireeharness.trials.lane import LaneRun
 
 # Of the remaining budget, for one question.
 _SHARE = 0.25
+# For one whose answer is only a warning.
+_MOST_SECONDS = 30.0
 
 
 def is_legal(study: Investigation, run: LaneRun, wrong: Finding) -> bool:
@@ -52,6 +56,24 @@ def set_legal_misses_aside(study: Investigation, symptom: Symptom) -> None:
     study.workload = replace(study.workload, calls=tuple(calls))
     run.setting = replace(run.setting, workload=study.workload)
     run.result.findings = [miss for miss in misses if miss not in legal]
+
+
+def doubt_the_program(study: Investigation) -> str:
+    """For a failure of the compiler: a warning, if the program's own framework fails on it too."""
+    workload, reference = study.workload, study.workload.reference
+    if not (reference and reference.refuses_inputs) or workload.input_error:
+        return ""
+    try:
+        reference.results(workload, min(_MOST_SECONDS, study.seconds_left * _SHARE))
+    except MachineTrouble:
+        raise
+    except (OutOfTime, MissingExtra, InputRefused, UsageError):
+        return ""
+    except CannotTest as error:
+        study.remark(X.RUNS_OUTSIDE, "fail", consensus.reason(error))
+        return f" {reference.name} does not run it either, so check it for a mistake first."
+    study.remark(X.RUNS_OUTSIDE, "pass", f"{reference.name} runs it")
+    return ""
 
 
 def _ask_reference(study: Investigation, symptom: Symptom) -> Observation:

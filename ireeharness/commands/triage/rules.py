@@ -47,7 +47,11 @@ _VARIATIONS = {
 
 RULES = (
     # What the symptom says by itself.
-    Rule("compiler", lambda f: f.is_a("compile-error"), "iree-compile refuses a valid program."),
+    Rule(
+        "compiler",
+        lambda f: f.is_a("compile-error"),
+        "iree-compile refuses a program that parses and verifies.",
+    ),
     Rule(
         "compiler",
         lambda f: f.symptom.site == "compiler" and not c.too_little_memory(f),
@@ -137,7 +141,7 @@ RULES = (
     Rule(
         "compiler",
         lambda f: c.wrong_alike(f, c.other_backend(f)),
-        "llvm-cpu and vmvx give the same wrong result, so it goes wrong before they part.",
+        "llvm-cpu and vmvx give the same wrong result, so it comes from code that they share.",
     ),
     Rule(
         "kernel",

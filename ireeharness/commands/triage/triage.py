@@ -158,6 +158,8 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     for lead in workaround.leads:
         culprit.add(study, verdict, lead)
     culprit.seek(study, controls.of_cause(decision.cause), verdict, discovery.head_start)
+    if decision.cause.in_compiler:
+        verdict.summary += outside.doubt_the_program(study)
     is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
     if verdict.kind == "wrong-result" and is_irees and not verdict.dispatch:
         culprit.name_dispatch(verdict, controls.symptom)

@@ -53,7 +53,9 @@ class NonFinite(Question):
                 break
             call, value = earlier
         nans, infinities = count_non_finite(result := seen.values[call][value])
-        made = [count(nans, "NaN")] * bool(nans) + [f"{infinities:,} infinite"] * bool(infinities)
+        made = [count(nans, "NaN")] * bool(nans) + [count(infinities, "infinite value")] * bool(
+            infinities
+        )
         error = f"It has {' and '.join(made)} among {count(result.array.size, 'element')}"
         return Blame(seen, call, value, error)
 
@@ -128,6 +130,12 @@ def _origins(seen: Seen, call: int, goal: int, own: dict[int, Array]) -> dict[in
     """
     function, known = seen.subject.function(call), seen.known(call)
     counts = {n: count_non_finite(value) for n, value in seen.values[call].items()}
+    meant = set[int]()
+    for value in sorted(n for n in counts if counts[n][1]):
+        edge = function.cone([value], known).edge if value in function.makers else ()
+        sources = {n for n in edge if counts[n][1]}
+        if sources <= meant if sources else _is_given(seen, call, value):
+            meant.add(value)
     found, visited = dict[int, int | None](), set[int]()
     pending: list[tuple[int, int | None]] = [(goal, None)]
     while pending:
@@ -143,7 +151,8 @@ def _origins(seen: Seen, call: int, goal: int, own: dict[int, Array]) -> dict[in
         if counts[value][0] and (spoilt := [n for n in operands if counts[n][0]]):
             pending += ((n, None) for n in spoilt)
             continue
-        infinite = [n for n in operands if counts[n][1] and not _is_given(seen, call, n)]
+        infinite = [n for n in operands if counts[n][1]]
+        infinite = [n for n in infinite if n not in meant] or ([] if counts[value][0] else infinite)
         pending += ((n, value if counts[value][0] else turning) for n in infinite)
         if not infinite:
             found[value] = turning

@@ -156,7 +156,7 @@ class _Search:
             )
         elif omissions.tried and not names:
             tried = len(omissions.tried)
-            detail = f"not right without any of those that change the IR ({tried})"
+            detail = f"none of the {tried} that change the IR could be left out to make it right"
             lead.remark(experiment, "fail", detail)
         if not names or not (kept := omissions.keep(names)):
             return False

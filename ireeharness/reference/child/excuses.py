@@ -9,9 +9,14 @@ from ireeharness.reference.account import NOISE_MARGIN, NOISY_RUNS, ORDER_MARGIN
 from ireeharness.reference.child import bench, openings, precision
 from ireeharness.reference.child.editor import Rewrite
 from ireeharness.workload import Array, Value
+from ireeharness.workload.compare import tolerance_of
 from ireeharness.workload.spec import Excuse
 
-_DEMOTIONS = {"f64": precision.demoted_f64, "i64": precision.demoted_i64}
+_DEMOTIONS = {
+    "f64": precision.demoted_f64,
+    "i64": precision.demoted_i64,
+    "f32": precision.demoted_f32,
+}
 
 
 def find(
@@ -32,7 +37,8 @@ class _Account(Account):
 
     def find(self, narrowed: Sequence[str]) -> Excuse | None:
         demotion = partial(self._demotion, narrowed)
-        return self.settle((demotion, self._openings, self._denormals, self._rounding))
+        steps = (demotion, self._openings, self._denormals, self._rounding, self._overflow)
+        return self.settle(steps)
 
     def _demotion(self, narrowed: Sequence[str]) -> None:
         for name, rewrite in _DEMOTIONS.items():
@@ -60,6 +66,16 @@ class _Account(Account):
         noisy = partial(self._outcomes, precision.noisy, NOISY_RUNS)
         sequential = partial(self._outcomes, precision.sequential, 2)
         self.rounding(exact, [(noisy, NOISE_MARGIN), (sequential, ORDER_MARGIN)])
+
+    def _overflow(self) -> None:
+        is_narrow = self.tolerance > tolerance_of("f32")
+        if is_narrow or not np.isfinite(self.actual[self.open]).all():
+            for written in self._outcomes(precision.as_written):
+                self.excuse(
+                    self.close(self.actual, written),
+                    "XLA gives the same when it computes each op as it is written.",
+                    precision=True,
+                )
 
     def _outcomes(self, rewrite: Rewrite, choices: int = 1) -> list[Array]:
         runs = self._bench.outcomes([*self._base, rewrite], choices)

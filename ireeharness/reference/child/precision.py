@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -54,6 +54,10 @@ def demoted_f64(editor: Editor) -> None:
     retype(editor, {"f64": "f32", "complex<f64>": "complex<f32>"})
 
 
+def demoted_f32(editor: Editor) -> None:
+    retype(editor, {"f32": "f16"})
+
+
 def demoted_i64(editor: Editor) -> None:
     retype(editor, {"i64": "i32", "ui64": "ui32"})
 
@@ -85,6 +89,16 @@ def retype(editor: Editor, mapping: Mapping[str, str]) -> None:
         for index, kind in enumerate(types):
             if op.operands[index].type != kind:
                 op.operands[index] = converted(op.operands[index], kind, ir.InsertionPoint(op))
+
+
+def as_written(editor: Editor) -> None:
+    """Keeps XLA from simplifying. It turns sqrt(x * x) into |x|, with no overflow."""
+    for op in _rounding_ops(editor):
+        editor.after(op.result, _barrier, [])
+
+
+def _barrier(_choice: Array, x: Array) -> Array:
+    return cast(Array, lax.optimization_barrier(x))
 
 
 def flushed(editor: Editor) -> None:

@@ -14,7 +14,11 @@ from ireeharness.reference.onnx_child.graph import Node
 from ireeharness.reference.onnx_child.kernels import Data, Dtype, Refusal, Unable
 from ireeharness.workload import Array
 
-_DEMOTIONS = {"f64": (F64, F32), "i64": (np.dtype(np.int64), np.dtype(np.int32))}
+_DEMOTIONS: dict[str, tuple[Dtype, Dtype]] = {
+    "f64": (F64, F32),
+    "f32": (F32, np.dtype(np.float16)),
+    "i64": (np.dtype(np.int64), np.dtype(np.int32)),
+}
 # onnx.reference has Python loops over the elements in many of its ops.
 _LARGEST_EVALUATED = 1 << 16
 
@@ -50,7 +54,7 @@ Types = Sequence[Dtype | None]
 
 
 class Arithmetic:
-    """Rounds each node's results to their types, and to 32 bits if they are `demoted`."""
+    """Rounds each node's results to their types, and to half their bits if they are `demoted`."""
 
     def __init__(self, demoted: Sequence[str] = (), choice: int = 0) -> None:
         self._demotions = dict(_DEMOTIONS[name] for name in demoted if name in _DEMOTIONS)

@@ -12,7 +12,7 @@ _DEMOTED = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 
 
 class Arithmetic:
-    """PyTorch's own, with the 64-bit types in `demoted` narrowed as IREE narrows them."""
+    """PyTorch's own, with the types in `demoted` narrowed as IREE narrows them."""
 
     def __init__(self, demoted: Sequence[str] = (), choice: int = 0) -> None:
         self.demoted = demoted
@@ -23,7 +23,8 @@ class Arithmetic:
 
     def declared(self, dtype: DType) -> DType:
         """The type that IREE computes in where the program says `dtype`."""
-        return _DEMOTED.get(dtype, dtype) if "f64" in self.demoted else dtype
+        dtype = _DEMOTED.get(dtype, dtype) if "f64" in self.demoted else dtype
+        return torch.float16 if dtype == torch.float32 and "f32" in self.demoted else dtype
 
     def held_as(self, dtype: DType) -> DType:
         """The type that this run computes in where the program says `dtype`."""
