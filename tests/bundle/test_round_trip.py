@@ -48,6 +48,7 @@ def assert_private(bundle):
             assert bytes(folder) + b"/" not in data, name
 
 
+@pytest.mark.gate
 def test_a_race_goes_from_a_report_alone_to_a_replay(cli, case, tmp_path):
     assert (
         cli("run", *case("latent-scatter-race", None), "--sanitizer=tsan", "--seed=7").status == 1
@@ -61,6 +62,7 @@ def test_a_race_goes_from_a_report_alone_to_a_replay(cli, case, tmp_path):
     assert (found["kind"], found["seed"], found["source"]) == ("race", 7, "program.mlir:2")
 
 
+@pytest.mark.gate
 def test_a_compiler_crash_replays_and_shows_with_stock_tools(cli, case, tmp_path):
     assert cli("bundle", *case("forall-compiler-crash", None), "-o", "b.zip").status == 1
     assert_private(tmp_path / "b.zip")
@@ -94,6 +96,7 @@ def test_a_verdict_that_only_a_reference_shows_is_carried(cli, case, tmp_path):
     assert stock_run(tmp_path / "b.zip", "3.11.0").returncode == 0
 
 
+@pytest.mark.gate
 def test_large_weights_go_in_only_on_request(cli, tmp_path):
     (tmp_path / "sum.mlir").write_text(WEIGHTED)
     np.save(tmp_path / "x.npy", np.arange(100, dtype=np.float32))

@@ -63,6 +63,7 @@ def test_a_shrunk_model_is_packed_with_its_verdict_and_without_its_table(cli, tm
     assert b"**The fault is in the " in files["REPORT.md"]
 
 
+@pytest.mark.gate
 def test_recorded_values_are_packed_as_parameter_files_are(tmp_path, monkeypatch):
     monkeypatch.setattr(weights, "LARGE_WEIGHTS", TABLE.nbytes // 2)
     (tmp_path / "p.mlir").write_text(NEGATE)

@@ -70,6 +70,7 @@ def test_a_journal_resumes(cli, tmp_path, workload):
     assert journal.read_text().startswith(before)
 
 
+@pytest.mark.gate
 def test_old_shards_merge_with_a_new_one(cli, tmp_path):
     lane = ["order.toml", "--driver=local-sync", IREE, "--trials=60"]
     cli("stress", *lane, "--shard=3/3", "--journal=shard-3.jsonl")

@@ -6,7 +6,7 @@ from tests.culprits import answers
 from tests.races.known import ONE_WORKER
 
 # The others need a download of their own, or a minute and more.
-IN_THE_GATE = {"onnx-negative-pad", "onnx-reshape-minus-one", "f16-accumulator"}
+IN_THE_GATE = {"onnx-negative-pad", "f16-accumulator"}
 LONG = [pytest.mark.network, pytest.mark.slow]
 
 

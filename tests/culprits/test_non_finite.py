@@ -123,6 +123,7 @@ def test_a_nan_that_never_reaches_the_result_is_not_named(tmp_path, text, line, 
     assert [reading.op for reading in lead.profile if reading.is_culprit] == ["stablehlo.sqrt"]
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("kept", ["LT", "NE"], ids=["only the first", "both"])
 def test_the_first_nan_that_gets_through_is_named(tmp_path, kept):
     lead = lead_for(tmp_path, ADDED.replace("GT", kept), in_reference=True)

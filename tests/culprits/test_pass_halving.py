@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ireeharness.culprits.passes.halving import Outcome, leave_out, narrow
+from ireeharness.culprits.halving import Outcome, leave_out, narrow
 
 
 @given(st.integers(1, 40), st.data())

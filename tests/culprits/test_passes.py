@@ -9,8 +9,8 @@ import pytest
 
 from ireeharness import api
 from ireeharness.compiler.invoke import shell_safe_scratch
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.passes import search
-from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.passes.omission import Omissions
 from ireeharness.culprits.passes.outcomes import Outcomes
 from ireeharness.culprits.passes.split import SplitCompile
@@ -51,6 +51,7 @@ def omissions(failure, phase, folder):
     return Omissions(split, Outcomes(failure), split.phases.index(phase))
 
 
+@pytest.mark.gate
 def test_the_pass_is_found_and_its_command_makes_the_right_module(tmp_path):
     failure = failure_of(*DEMOTED, ["f32=1.5"])
     with shell_safe_scratch() as folder:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from ireeharness import api
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.ops import find, prefix, watching
-from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
@@ -146,6 +146,7 @@ def lead_for(failure):
         return find.wrong_op(failure)
 
 
+@pytest.mark.gate
 def test_it_is_named_in_a_called_function_and_not_with_a_sound_compiler(tmp_path):
     failure = failure_of(tmp_path, CHAIN, "stablehlo.add", X)
     lead = lead_for(failure)

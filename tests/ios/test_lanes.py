@@ -147,6 +147,7 @@ def build(folder, source, *flags):
     return folder / "app"
 
 
+@pytest.mark.gate
 def test_a_sanitizers_log_is_read_and_collected(mac):
     source = "int main(int n, char** v) { volatile char* p = malloc(2); return p[n] * 0; }"
     app = build(mac.folder, source, "-fsanitize=address")

@@ -107,6 +107,7 @@ def cases():
         yield pytest.param(fault, seed, id=f"{fault.__name__}-{seed}", marks=marks)
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize(("fault", "seed"), list(cases()))
 def test_no_finding_no_traceback_and_no_lost_trial(
     fault, seed, double, spawn, until, outcome, tmp_path, monkeypatch, request

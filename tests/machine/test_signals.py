@@ -74,6 +74,7 @@ def test_a_sleeping_child_does(cli):
     assert cli("run", "--timeout=0.2", *SLEEPS).finding["kind"] == "hang"
 
 
+@pytest.mark.gate
 def test_merge_tells_of_a_shard_that_was_interrupted(cli, spawn, until, outcome, tmp_path):
     script = "echo >> runs; [ -e go ] || [ $(wc -l < runs) -le 3 ] || exec sleep 600"
     shard = ["stress", "--trials=12", "--shard=1/2", "--no-chaos", "--journal=j", "--json=r.json"]

@@ -63,8 +63,8 @@ def test_minilm_has_no_fault(cli):
     assert used_the_reference(ran)
 
 
+@pytest.mark.slow
 @pytest.mark.network
-@pytest.mark.gate
 def test_the_report_of_a_fault_in_the_lowering_keeps_the_op(cli, tmp_path, monkeypatch):
     """Its dispatch alone would read out of bounds under any compiler, which shows nothing."""
     monkeypatch.chdir(tmp_path)

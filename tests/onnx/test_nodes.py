@@ -69,4 +69,5 @@ def test_the_culprit_is_a_node_only_if_that_is_shown(model, layer, kind, body, i
     workload = load(model(f"g (float[2, 2] x) => (float[2, 2] y) {{ {body} }}"))
     verdict = Verdict(layer=layer, kind=kind, source="model.onnx: node n (onnx.Neg)")
     expected = Culprit(op="onnx.Neg", node="n") if is_named else None
-    assert culprit.node(verdict, workload) == expected
+    culprit.name_node(verdict, workload)
+    assert verdict.culprit == expected

@@ -170,7 +170,7 @@ def test_refused_inputs_name_the_node(workload, text, good, bad):
 
 
 def test_a_refusal_in_plain_mlir_names_the_line(mlir):
-    text = (RESIZE.parent / "reshape.mlir").read_text()
+    text = Path(__file__).with_name("reshape.mlir").read_text()
     made = mlir(text, "6xf32=1", "2xi64=4,4")
     with pytest.raises(InputRefused) as refusal:
         results(made)

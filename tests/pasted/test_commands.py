@@ -65,7 +65,7 @@ def test_a_result_that_only_stock_would_reject_gets_a_note(cli, expected, noted)
     assert (ran.status, "iree-run-module would reject" in ran.stdout) == (0, noted)
 
 
-@pytest.mark.gate
+@pytest.mark.slow
 def test_triage_explains_it(cli):
     ran = cli("triage", *THOUSAND, "--expected_output=4xf32=1000.05", "--workers=1", "--budget=60")
     assert ran.report["verdict"]["layer"] == "none"
@@ -99,6 +99,7 @@ def test_the_benchmarks_that_the_compiler_makes_need_no_input(cli, tmp_path):
     assert cli("run", "double.mlir", "--iree-flow-export-benchmark-funcs").status == 0
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("tool", [[], ["iree-compile"]])
 def test_build_writes_the_module(cli, tmp_path, tool):
     assert cli("build", *tool, "double.mlir", "-o", "m.vmfb", json_report=False).status == 0

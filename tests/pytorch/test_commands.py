@@ -20,6 +20,7 @@ def used_the_reference(ran):
     return evidence["an outside reference"]["detail"].startswith("PyTorch ran")
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("name", ["model.py:model", "model.pt2"])
 def test_without_the_extra_it_says_just_that(cli, tmp_path, name):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")

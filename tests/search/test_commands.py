@@ -78,6 +78,7 @@ def test_mistakes_are_told_before_any_work(cli, narrowing, arguments, why):
     assert (ran.status, why in ran.stderr) == (2, True)
 
 
+@pytest.mark.gate
 def test_sweep_finds_the_exact_edge(cli, narrowing):
     ran = cli("sweep", *narrowing, "--param=n=100..200")
     found = ran.report["sweep"]

@@ -67,6 +67,7 @@ def rerun(cli, ran):
     return cli(*shlex.split(ran.report["shrink"]["command"])[1:])
 
 
+@pytest.mark.gate
 def test_the_guilty_execution_is_isolated_with_its_real_inputs(cli, tmp_path):
     (tmp_path / "loop.mlir").write_text(RACE_IN_A_LOOP)
     workload = ["loop.mlir", "--input=256xi32=5", "--input=2", "--steps=3", "--sanitizer=tsan"]
@@ -105,6 +106,7 @@ def test_a_miscompiled_dispatch_is_found_by_comparison(cli, tmp_path):
     assert rerun(cli, ran).finding["kind"] == "wrong-result"
 
 
+@pytest.mark.gate
 def test_a_correct_program_is_left_alone(cli, tmp_path):
     (tmp_path / "loop.mlir").write_text(RACE_IN_A_LOOP)
     ran = cli("shrink", "loop.mlir", "--input=256xi32=5", "--input=1", "-o", "small")

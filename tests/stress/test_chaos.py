@@ -109,6 +109,7 @@ def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers):
     assert counts == {3} if workers else {2, 64} <= counts
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("engine", ["wheel", "tool"])
 def test_a_result_that_depends_on_the_order_of_workgroups_is_found(cli, by_order, engine):
     right = "--expected-output=256xi32=255" + ",0" * 255

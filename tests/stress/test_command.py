@@ -34,6 +34,7 @@ def test_the_printed_command_retries_the_failing_trial(cli, by_order):
     assert again.finding["seed"] == ran.finding["seed"]
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize(
     ("fault", "kind", "site"),
     [
@@ -125,6 +126,7 @@ def test_the_cache_holds_the_journal_by_default(cli, tmp_path):
     assert lines(tmp_path / "runs") == 5
 
 
+@pytest.mark.gate
 def test_shards_add_up_to_the_whole(cli, by_order, tmp_path):
     def shard(name, *more):
         cli("stress", *by_order, "--trials=60", f"--journal={name}.jsonl", *more)

@@ -34,6 +34,7 @@ def test_a_hunt_goes_on_after_the_verdict_only_if_its_time_ran_out(needs, given)
     assert hunts == given
 
 
+@pytest.mark.gate
 def test_a_second_hunt_adds_its_trials_to_the_first_s():
     workload = load(WORKLOAD[0], WorkloadOptions(inputs=["2"]))
     lane = resolve(workload, Lane(driver="local-task", workers=1))

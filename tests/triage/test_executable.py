@@ -1,3 +1,5 @@
+import pytest
+
 from ireeharness.commands.triage import advice, gaps
 from ireeharness.commands.triage.evidence import Facts
 from ireeharness.commands.triage.investigation import Investigation
@@ -11,6 +13,7 @@ def study(sanitizer="plain", arguments=None):
     return Investigation(workload, Limits(), 0, {}, Lane(), [samples.lane(sanitizer=sanitizer)])
 
 
+@pytest.mark.gate
 def test_the_sanitizer_lanes_that_an_executable_lacks_are_told(cli):
     ran = cli("triage", "--budget=5", "--", "true")
     told = " ".join(ran.report["verdict"]["not_checked"])

@@ -16,8 +16,8 @@ TESTS = Path(__file__).parent.parent
 CASES = tomllib.loads((TESTS / "cases" / "cases.toml").read_text())
 COUNTER = TESTS / "run" / "counter.toml"
 
-# Those that need a download of their own, or 4 GiB for each trial, stay out of .ci/run.
-SLOW = {"fill-past-4gib", "vmvx-sub-fold"}
+# Those that need a download of their own, 4 GiB for each trial or a long search stay out of .ci/run.
+SLOW = {"fill-past-4gib", "vmvx-sub-fold", "slice-then-reverse"}
 IN_THE_GATE = {"float-to-int-overflow"}
 
 
@@ -60,7 +60,7 @@ INJECTED = {
     [
         *(pytest.param("gpt2-tiny", fault, marks=pytest.mark.slow) for fault in INJECTED),
         # Each of its submissions has one workgroup, so a repeat would pass for another submission.
-        pytest.param("counter", "drop", marks=pytest.mark.gate),
+        pytest.param("counter", "drop", marks=pytest.mark.slow),
         pytest.param("counter", "worker-crash", marks=pytest.mark.slow),
         pytest.param("counter", "kernel-crash", marks=pytest.mark.slow),
     ],

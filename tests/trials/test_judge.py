@@ -109,6 +109,7 @@ def test_a_legal_result_is_excused_however_the_trials_are_run(setting, how):
     assert (result.status, result.findings) == ("pass", [])
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize(
     "command",
     [["bisect", "--from=3.14.0", "--to=3.14.0"], ["sweep", "--param=steps=1,2"], ["shrink"]],

@@ -32,6 +32,7 @@ func.func @main(%more: index) -> index {
 ONE_POINT = ["--kind=memory-growth", "--from=3.14.0", "--to=3.14.0"]
 
 
+@pytest.mark.gate
 def test_a_search_does_not_take_growing_state_for_a_leak(cli, tmp_path):
     (tmp_path / "log.mlir").write_text(LOG)
     ran = cli("bisect", "log.mlir", "--input=1024", "--driver=local-sync", *ONE_POINT)

@@ -7,9 +7,9 @@ from pathlib import Path
 from ireeharness.compiler import invoke
 from ireeharness.compiler.compile import compile_as_stock
 from ireeharness.compiler.diagnostic import Diagnostic, stands_for_many
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.ops.prefix import first_failing
 from ireeharness.culprits.ops.program import Program
-from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble, UsageError
 from ireeharness.results import Fault, nodes

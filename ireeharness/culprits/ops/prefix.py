@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.ops.outline import Edit, Function
 from ireeharness.culprits.ops.program import Program, with_program
-from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping

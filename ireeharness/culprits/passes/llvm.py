@@ -2,7 +2,7 @@
 
 import re
 
-from ireeharness.culprits.passes.halving import Outcome, narrow
+from ireeharness.culprits.halving import Outcome, narrow
 from ireeharness.culprits.passes.outcomes import Outcomes
 from ireeharness.culprits.passes.split import SplitCompile
 

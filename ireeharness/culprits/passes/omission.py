@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ireeharness.culprits.compiling import trace
+from ireeharness.culprits.halving import Outcome, leave_out
 from ireeharness.culprits.passes import pipeline
-from ireeharness.culprits.passes.halving import Outcome, leave_out
 from ireeharness.culprits.passes.outcomes import Outcomes
 from ireeharness.culprits.passes.pipeline import Step
 from ireeharness.culprits.passes.split import SplitCompile

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.compiler.compile import compile_workload
-from ireeharness.culprits.passes.halving import Outcome
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.search import Failure
 from ireeharness.engines.kinds import TOOL
 from ireeharness.host import stopping

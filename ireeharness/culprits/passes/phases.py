@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ireeharness.compiler.devices import CPU_BACKENDS
 from ireeharness.compiler.tools import compiler_of
-from ireeharness.culprits.passes.halving import Outcome, narrow
+from ireeharness.culprits.halving import Outcome, narrow
 from ireeharness.culprits.passes.outcomes import Outcomes
 from ireeharness.culprits.passes.split import PhaseFails, SplitCompile
 from ireeharness.culprits.search import Failure, Lead

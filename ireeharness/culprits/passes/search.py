@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ireeharness.compiler.invoke import shell_safe_scratch
+from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.passes import llvm, phases
-from ireeharness.culprits.passes.halving import Outcome
 from ireeharness.culprits.passes.omission import Omissions
 from ireeharness.culprits.passes.outcomes import Outcomes
 from ireeharness.culprits.passes.phases import Bounds
