@@ -16,7 +16,7 @@ TESTS = Path(__file__).parent.parent
 CASES = tomllib.loads((TESTS / "cases" / "cases.toml").read_text())
 COUNTER = TESTS / "run" / "counter.toml"
 
-# Those that need a download of their own, 4 GiB for each trial or a long search stay out of .ci/run.
+# Those that need their own download, 4 GiB for each trial or a long search stay out of .ci/run.
 SLOW = {"fill-past-4gib", "vmvx-sub-fold", "slice-then-reverse"}
 IN_THE_GATE = {"float-to-int-overflow"}
 
