@@ -1,6 +1,6 @@
 """How long `triage` takes to name the node that makes a model's NaN, beside Polygraphy.
 
-python benchmarks/first_nan.py POLYGRAPHY [--rounds N]
+python -m benchmarks.first_nan POLYGRAPHY [--rounds N]
 
 POLYGRAPHY is that command in an environment of its own, with onnx and onnxruntime and without
 torch, which it would import. The model is tests/culprits/nan_onnx.py's. Each `triage` starts with
@@ -8,8 +8,6 @@ an empty cache, and a second one then finds that filled.
 """
 
 import argparse
-import json
-import os
 import statistics
 import subprocess
 import sys
@@ -17,21 +15,15 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.timing import timed
+
 WRITER = Path(__file__).parents[1] / "tests" / "culprits" / "nan_onnx.py"
 TARGET_RATIO = 3
 
 
-def timed(argv: list[str], folder: Path) -> tuple[float, str]:
-    env, began = {**os.environ, "IREEHARNESS_CACHE": str(folder / "cache")}, time.monotonic()
-    done = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, check=False)
-    return time.monotonic() - began, done.stdout
-
-
 def triage(folder: Path) -> float:
-    seconds, output = timed(
-        [sys.executable, "-m", "ireeharness", "triage", "nan.onnx", "--json=-"], folder
-    )
-    verdict = json.loads(output)["verdict"]
+    seconds, report = timed("triage", folder / "nan.onnx", cache=folder / "cache")
+    verdict = report["verdict"]
     if (verdict["layer"], verdict["culprit"]["node"]) != ("input", "layer3/Sqrt"):
         raise SystemExit(f"That verdict is wrong: {verdict['summary']}")
     return seconds
@@ -39,7 +31,11 @@ def triage(folder: Path) -> float:
 
 def peer(command: str, folder: Path) -> float:
     arguments = ["run", "nan.onnx", "--onnxrt", "--onnx-outputs", "mark", "all", "--validate"]
-    seconds, output = timed([command, *arguments], folder)
+    began = time.perf_counter()
+    done = subprocess.run(
+        [command, *arguments], cwd=folder, capture_output=True, text=True, check=False
+    )
+    seconds, output = time.perf_counter() - began, done.stdout
     if "NaN Detected" not in output:
         raise SystemExit(f"Polygraphy saw no NaN:\n{output}")
     return seconds

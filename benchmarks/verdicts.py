@@ -8,26 +8,14 @@ folder with only releases in it for the figures of a first encounter.
 """
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
-import time
 
+from benchmarks.timing import timed
 from ireeharness.host import releases
 from tests.culprits import answers
 
 TARGET_SECONDS = {"tests/cases": 60, "tests/culprits": 90, "matrix": 60}
 CASES = answers.LAYERS | answers.CULPRITS
-
-
-def timed(*arguments: object) -> tuple[float, dict]:
-    began = time.perf_counter()
-    argv = [sys.executable, "-m", "ireeharness", *map(str, arguments), "--json=-"]
-    done = subprocess.run(argv, capture_output=True, text=True, check=False)
-    if not done.stdout:
-        raise SystemExit(done.stderr)
-    return time.perf_counter() - began, json.loads(done.stdout)
 
 
 def triage(name: str) -> tuple[float, bool]:

@@ -10,15 +10,10 @@ first `--cold` find the reference's results there, as the program is the same fo
 """
 
 import argparse
-import json
-import os
 import random
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -26,6 +21,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from iree.compiler import ir, passmanager
 
+from benchmarks.timing import timed
 from ireeharness.errors import CannotTest
 from ireeharness.frontends.load import load
 from ireeharness.host import cache
@@ -77,15 +73,6 @@ def matters(workload: Workload, right: Results, text: str, line: int, op: str) -
     )
 
 
-def timed(cache_folder: Path, *arguments: object) -> tuple[float, dict]:
-    argv = [sys.executable, "-m", "ireeharness", *map(str, arguments), "--json=-"]
-    env, began = {**os.environ, "IREEHARNESS_CACHE": str(cache_folder)}, time.monotonic()
-    done = subprocess.run(argv, env=env, capture_output=True, check=False)
-    if not done.stdout:
-        raise SystemExit(done.stderr.decode())
-    return time.monotonic() - began, json.loads(done.stdout)
-
-
 def save(workload: Workload, text: str, folder: Path) -> Path:
     parameters: dict[str, list[str]] = {}
     for scope, path in workload.parameters:
@@ -101,13 +88,13 @@ def measure(name: str, workload: Workload, given: argparse.Namespace, folder: Pa
     right, file = on_reference(workload, text), save(workload, text, folder)
     shuffled = random.Random(given.seed).sample(list(enumerate(ops, 1)), len(ops))
     drawn = (place for place in shuffled if matters(workload, right, text, *place))
-    once = timed(folder / "peer", "run", file, "--no-probe")[0]
+    once = timed("run", file, "--no-probe", cache=folder / "peer")[0]
     named, ratios = 0, []
     for line, op in islice(drawn, given.first, given.first + given.places):
         if is_cold := len(ratios) < given.cold:
             shutil.rmtree(folder / "cache", ignore_errors=True)
         compiler = planting.compiler(folder, mark(line), op)
-        seconds, report = timed(folder / "cache", "triage", file, f"--compiler={compiler}")
+        seconds, report = timed("triage", file, f"--compiler={compiler}", cache=folder / "cache")
         verdict = report["verdict"]
         culprit = verdict["culprit"] or {}
         found = (culprit.get("op"), verdict["source"], culprit.get("group"))

@@ -11,7 +11,7 @@ from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.host import stopping, trouble
-from ireeharness.results import Lane
+from ireeharness.results import Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
@@ -36,9 +36,12 @@ class HeadStart:
         study = self._study
         if not (run.setting and run.trial and is_large(run)):
             return
-        setting = replace(run.setting, workload=study.workload)
-        findings = [*run.result.findings, judge.against_computed(setting, run.trial, False).fault]
-        if (finding := findings[0]) is None or finding.kind != "wrong-result":
+        if run.result.findings:
+            finding: Finding | None = run.result.findings[0]
+        else:
+            setting = replace(run.setting, workload=study.workload)
+            finding = judge.against_computed(setting, run.trial, ask=False).fault
+        if finding is None or finding.kind != "wrong-result":
             return
         failure = Failure(study.workload, lane, study.limits_for(lane, study.seconds_left), finding)
         until = time.monotonic() + study.seconds_left

@@ -42,7 +42,7 @@ def explain(study: Investigation, seen: Symptom) -> None:
     if not (theirs and _has_it_too(_result(run, finding), theirs)):
         return
     try:
-        if outside.is_legal(study, run, wrong):
+        if outside.excuse_for(study, run, wrong):
             run.result.findings = [finding, *run.result.findings]
             study.record(seen.name, run)
     except MachineTrouble:

@@ -13,6 +13,7 @@ from ireeharness.reference.torch import EagerReference, TorchReference
 from ireeharness.results import Finding, Status
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
+from ireeharness.workload.spec import Excuse
 
 # Of the remaining budget, for one question.
 _SHARE = 0.25
@@ -20,13 +21,13 @@ _SHARE = 0.25
 _MOST_SECONDS = 30.0
 
 
-def is_legal(study: Investigation, run: LaneRun, wrong: Finding) -> bool:
-    """Whether the reference vouches for that result. Raises `CannotTest` where it cannot tell."""
+def excuse_for(study: Investigation, run: LaneRun, wrong: Finding) -> Excuse | None:
+    """Why the reference calls that result legal. Raises `CannotTest` where it cannot tell."""
     assert run.setting is not None
     assert run.trial is not None
     call, result = wrong.call or 0, wrong.details.get("output", 0)
     actual, seconds = run.trial.results[call][result], study.seconds_left * _SHARE
-    return judge.find_excuse(run.setting, call, result, actual, seconds) is not None
+    return judge.find_excuse(run.setting, call, result, actual, seconds)
 
 
 def set_legal_misses_aside(study: Investigation, symptom: Symptom) -> None:
@@ -38,9 +39,9 @@ def set_legal_misses_aside(study: Investigation, symptom: Symptom) -> None:
     if not (by_user and len(misses) > 1 and run.setting and run.trial) or symptom.workload:
         return
     try:
-        if not is_legal(study, run, misses[0]):
+        if not excuse_for(study, run, misses[0]):
             return
-        legal = [miss for miss in misses if is_legal(study, run, miss)]
+        legal = [misses[0], *(miss for miss in misses[1:] if excuse_for(study, run, miss))]
     except MachineTrouble:
         raise
     except (CannotTest, UsageError):
@@ -82,14 +83,11 @@ def _ask_reference(study: Investigation, symptom: Symptom) -> Observation:
     by_user = "against" not in finding.details and not symptom.lane.checks_contract
     if not (by_user and run.trial and run.setting) or finding.call is None:
         return Observation("fail")  # the reference, or other trials, are what showed it
-    call, result = finding.call, finding.details.get("output", 0)
-    seconds = study.seconds_left * _SHARE
     try:
         if "check" in finding.details:
-            excuse = checks.find_excuse(run.setting.workload, finding, seconds)
+            excuse = checks.find_excuse(run.setting.workload, finding, study.seconds_left * _SHARE)
         else:
-            actual = run.trial.results[call][result]
-            excuse = judge.find_excuse(run.setting, call, result, actual, seconds)
+            excuse = excuse_for(study, run, finding)
     except (CannotTest, UsageError) as error:
         raise CannotTest(consensus.reason(error)) from error
     status: Status = "pass" if excuse else "fail"
@@ -108,9 +106,7 @@ def _ask_exported_ops(study: Investigation, symptom: Symptom) -> Observation:
     exported = replace(
         run.setting, workload=replace(run.setting.workload, reference=TorchReference())
     )
-    call, result = finding.call, finding.details.get("output", 0)
-    actual = run.trial.results[call][result]
-    excuse = judge.find_excuse(exported, call, result, actual, study.seconds_left * _SHARE)
+    excuse = excuse_for(study, replace(run, setting=exported), finding)
     status: Status = "pass" if excuse else "fail"
     study.remark(X.EXPORT, status, f"they {'give' if excuse else 'do not give'} IREE's result")
     return Observation(status)

@@ -81,9 +81,8 @@ def triage(
                 report.verdict = _refused(study, Verdict(layer="input", kind="error"))
             elif study.lanes[0].status != "skip":
                 report.verdict = _nothing(study, discovery)
-                report.verdict.summary += near_miss.explain(
-                    study, first := discovery.first_runs[lane]
-                )
+                first = discovery.first_runs[lane]
+                report.verdict.summary += near_miss.explain(study, first)
                 if first.setting and first.trial:
                     study.notes += finite.notes(first.setting, first.trial)
     except KeyboardInterrupt:

@@ -53,9 +53,8 @@ class NonFinite(Question):
                 break
             call, value = earlier
         nans, infinities = count_non_finite(result := seen.values[call][value])
-        made = [count(nans, "NaN")] * bool(nans) + [count(infinities, "infinite value")] * bool(
-            infinities
-        )
+        kinds = ((nans, "NaN"), (infinities, "infinite value"))
+        made = [count(number, word) for number, word in kinds if number]
         error = f"It has {' and '.join(made)} among {count(result.array.size, 'element')}"
         return Blame(seen, call, value, error)
 
