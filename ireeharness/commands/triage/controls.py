@@ -1,5 +1,6 @@
 """Runs experiments on a symptom, each often enough that a lucky pass clears nothing."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -107,7 +108,7 @@ class Controls:
         return self._try(_Variation(name + self._suffix, lane, change), seconds)
 
     def observe(self, experiment: X, seconds: float | None = None) -> Observation:
-        """`seconds` holds it to less than its usual share of the budget."""
+        """With `seconds`, each of its lanes gets half of those, and none begins after them."""
         if experiment not in self.observations:
             try:
                 self.observations[experiment] = self._observe(experiment, seconds)
@@ -169,10 +170,14 @@ class Controls:
         names = [variations.name_of(experiment, lane, own) + self._suffix for lane in lanes]
         change = self._change_for(experiment)
         tried: list[Observation] = []
+        until = self._study.seconds_left - (seconds or math.inf)
         for name, lane in zip(names, lanes, strict=True):
-            tried.append(self._try(_Variation(name, lane, change, experiment), seconds))
+            tried.append(
+                self._try(_Variation(name, lane, change, experiment), seconds and seconds / 2)
+            )
             if tried[-1].status == "pass":
                 self.passed[experiment] = lane
+            if experiment in self.passed or self._study.seconds_left < until:
                 break
         if len(lanes) > 1:
             self._study.fold_skips(names, experiment)

@@ -8,7 +8,7 @@ import msgspec
 
 from ireeharness.commands.triage import not_finite
 from ireeharness.commands.triage.controls import Controls
-from ireeharness.commands.triage.head_start import HeadStart, is_large
+from ireeharness.commands.triage.head_start import SHARE_FOR_THE_OP, HeadStart, is_large
 from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.culprits.compiling import search as compiling
 from ireeharness.culprits.ops import dispatches, find, prefix
@@ -24,7 +24,6 @@ Search = Callable[[Failure], Lead]
 # In the other layers, a fault may only have happened to show in an op.
 _OF_AN_OP = ("compiler", "kernel", "input")
 _OF_A_PASS = ("wrong-result", "error", "out-of-bounds")
-_SHARE_FOR_THE_OP = 0.8
 
 
 def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start: HeadStart) -> None:
@@ -33,7 +32,7 @@ def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start:
         return
     searches = list(_searches(verdict, failure))
     if find.wrong_op in searches and is_large(controls.symptom.run):
-        with stopping.within(study.seconds_left * _SHARE_FOR_THE_OP):
+        with stopping.within(study.seconds_left * SHARE_FOR_THE_OP):
             lead, alone = head_start.result(failure) or find.wrong_op_alone(failure)
         add(study, verdict, lead)
         searches.remove(find.wrong_op)
@@ -42,6 +41,12 @@ def seek(study: Investigation, controls: Controls, verdict: Verdict, head_start:
     for done, search in enumerate(searches):
         with stopping.within(study.seconds_left / (len(searches) - done)):
             add(study, verdict, search(failure))
+
+
+def op_alone(study: Investigation, controls: Controls, head_start: HeadStart) -> Failure | None:
+    """The failure of a large program's wrong op by itself. It waits for the search to end."""
+    found = head_start.result(_failure(study, controls.symptom))
+    return found[1] if found else None
 
 
 def _pass_in_cut(cut: Failure, whole: Failure) -> Lead:

@@ -15,6 +15,9 @@ from ireeharness.results import Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
+SHARE_FOR_THE_OP = 0.8
+"""Of the remaining budget."""
+
 _MANY_DISPATCHES = 20
 
 Found = tuple[Lead, Failure | None]
@@ -44,7 +47,7 @@ class HeadStart:
         if finding is None or finding.kind != "wrong-result":
             return
         failure = Failure(study.workload, lane, study.limits_for(lane, study.seconds_left), finding)
-        until = time.monotonic() + study.seconds_left
+        until = time.monotonic() + study.seconds_left * SHARE_FOR_THE_OP
 
         def search() -> Found:
             with stopping.within(until - time.monotonic()), trouble.recognized():

@@ -152,7 +152,7 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
         )
     if study.workload.doubt and verdict.layer == "undetermined":
         verdict.next_step = "Give real inputs with --input."
-    workaround = workarounds.find(study, controls, verdict, decision.cause)
+    workaround = workarounds.find(study, controls, verdict, decision.cause, discovery.head_start)
     verdict.workaround = workaround.text
     for lead in workaround.leads:
         culprit.add(study, verdict, lead)

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ireeharness.commands.triage import flag_changes, own_flags, variations
+from ireeharness.commands.triage import culprit, flag_changes, own_flags, variations
 from ireeharness.commands.triage.controls import Controls
 from ireeharness.commands.triage.evidence import Experiment as X
+from ireeharness.commands.triage.head_start import HeadStart
 from ireeharness.commands.triage.investigation import Investigation
-from ireeharness.culprits.search import Lead
+from ireeharness.culprits.search import Failure, Lead
+from ireeharness.errors import CannotTest
 from ireeharness.host import releases
 from ireeharness.results import Finding, Lane, Layer, Verdict
 from ireeharness.units import listed
@@ -53,7 +55,13 @@ class Workaround:
     """What the search showed of the fault."""
 
 
-def find(study: Investigation, controls: Controls, verdict: Verdict, cause: Finding) -> Workaround:
+def find(
+    study: Investigation,
+    controls: Controls,
+    verdict: Verdict,
+    cause: Finding,
+    head_start: HeadStart,
+) -> Workaround:
     """`cause` is the finding that the verdict is about."""
     if cause.in_compiler and verdict.layer == "compiler":
         return _of_compiler(study, controls)
@@ -62,7 +70,8 @@ def find(study: Investigation, controls: Controls, verdict: Verdict, cause: Find
     if dropped.workaround:
         return Workaround(dropped.workaround, [dropped.lead])
     own_kind = _FOR_KERNELS_FAULT.get(verdict.kind or "") if verdict.layer == "kernel" else None
-    guesses = _Guesses(study, may_download=verdict.layer == "undetermined")
+    alone = culprit.op_alone(study, checked, head_start)
+    guesses = _Guesses(study, may_download=verdict.layer == "undetermined", alone=alone)
     other_backend = controls.observations.get(X.VMVX)
     for experiment in own_kind or _FOR_LAYER[verdict.layer]:
         if experiment in _CPUS and other_backend and other_backend.same_results:
@@ -108,8 +117,11 @@ def _flags_to_try(controls: Controls, other_backend: X) -> Iterator[X]:
 class _Guesses:
     """Experiments that share one short spell of time."""
 
-    def __init__(self, study: Investigation, may_download: bool = False) -> None:
-        self._study, self._may_download = study, may_download
+    def __init__(
+        self, study: Investigation, may_download: bool = False, alone: Failure | None = None
+    ) -> None:
+        """`alone` is the wrong op by itself, on which a guess takes a fraction of the time."""
+        self._study, self._may_download, self._alone = study, may_download, alone
         self._until = max(0.0, study.seconds_left - _SECONDS)
 
     def try_one(self, controls: Controls, experiment: X) -> str | None:
@@ -120,10 +132,24 @@ class _Guesses:
             downloads = experiment is X.OTHER_RELEASE and is_stock
             if left <= 0 or (downloads and not self._may_download):
                 return None
-            controls.observe(experiment, left / 2)
+            if self._alone and self._fails_on(self._alone, experiment):
+                return None
+            controls.observe(experiment, left)
         if lane := controls.passed.get(experiment):
             return _spell(experiment, lane, own) + controls.observations[experiment].caveat
         return None
+
+    def _fails_on(self, alone: Failure, experiment: X) -> bool:
+        try:
+            lanes = variations.lanes(experiment, alone.workload, alone.lane, self._study.runtimes)
+        except (CannotTest, variations.NotApplicable):
+            return False
+        for lane in lanes:
+            if not (findings := alone.run(lane=lane).result.findings):
+                return False
+            name = variations.name_of(experiment, lane, alone.lane)
+            self._study.remark(f"{name}, on the wrong op alone", "fail", findings[0].kind)
+        return bool(lanes)
 
 
 def _change(experiment: X, lane: Lane, own: Lane) -> str:

@@ -36,6 +36,7 @@ def outline(site: Path, source: Path, target: Path) -> list[Function]:
         module = bindings.parse(site, source)
         # With no pipeline of its own the inliner folds nothing, so no fault is lost here.
         _run(module, 'inline{default-pipeline=""},symbol-dce')
+        _split_barriers(ir, module)
         path = str(ir.StringAttr.get(str(source).encode(errors="replace").decode()))
         text = module.operation.get_asm(enable_debug_info=True)
         text = text.replace('loc("-":', f"loc({path}:")  # the parser's name for it
@@ -76,6 +77,17 @@ def _run(module: Any, passes: str) -> None:
 
     with suppress(Exception):  # the program is of use as it is
         PassManager.parse(f"builtin.module({passes})").run(module.operation)
+
+
+def _split_barriers(ir: Any, module: Any) -> None:
+    """One barrier for many values would make each of them seem to depend on all."""
+    for op in list(_within(module.operation)):
+        if op.name.endswith(".optimization_barrier") and len(op.operands) > 1:
+            with ir.InsertionPoint(op), op.location:
+                for operand, result in zip(op.operands, op.results, strict=True):
+                    own = ir.Operation.create(op.name, [result.type], [operand])
+                    result.replace_all_uses_with(own.result)
+            op.erase()
 
 
 def _functions(module: Any) -> dict[str, Any]:

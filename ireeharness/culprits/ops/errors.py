@@ -7,6 +7,7 @@ all goes by the tensor's own sizes.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from ireeharness.reference.account import wide
@@ -16,6 +17,7 @@ from ireeharness.workload.compare import tolerance_of
 
 # An op may be this many times further off than slightly other operands would put it.
 _MARGIN = 4
+_ROUNDINGS = 4
 _SMALLEST_NORMAL = 1e-37  # below it, a CPU may flush to zero
 
 
@@ -29,7 +31,7 @@ class Error(NamedTuple):
 def measure(
     actual: Value, right: Value, nearby: Sequence[Value] = (), tolerance: float | None = None
 ) -> Error | None:
-    """`None` if either is unknown. `nearby` are right results for operands from `jitter`."""
+    """`None` if either is unknown. `nearby` are right results for operands that were moved."""
     if NULL in (actual, right):
         return None
     if actual.array.shape != right.array.shape:
@@ -70,6 +72,21 @@ def jitter(value: Value, seed: int) -> Value:
         return Value(np.asarray(moved).astype(value.array.dtype), value.dtype)
 
 
+def blur(value: Value, seed: int) -> Value:
+    """A tensor of floats, with each moved by a few roundings of its median element.
+
+    Two ways to compute a sum that cancels differ by that much, however small the sum is.
+    """
+    if value is NULL or value.scalar or not dtypes.is_float(value.dtype):
+        return value
+    signs = np.random.default_rng(seed).choice([-1, 1], value.array.shape)
+    with np.errstate(all="ignore"):
+        elements = wide(value.array).reshape(signs.shape)
+        rounding = float(ml_dtypes.finfo(value.array.dtype).eps)
+        step = _ROUNDINGS * rounding * _typical(np.atleast_1d(_finite(np.abs(elements))), 0.5)
+        return Value(np.asarray(elements + step * signs).astype(value.array.dtype), value.dtype)
+
+
 def _equal(first: Array, second: Array) -> Array:
     return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
 
@@ -78,7 +95,7 @@ def _finite(sizes: Array) -> Array:
     return np.where(np.isfinite(sizes), sizes, 0)
 
 
-def _typical(sizes: Array) -> float:
-    """The lower quartile, since half of a masked tensor may be huge."""
+def _typical(sizes: Array, quantile: float = 0.25) -> float:
+    """By default the lower quartile, since half of a masked tensor may be huge."""
     positive = sizes[sizes > 0]
-    return float(np.quantile(positive, 0.25)) if positive.size else 0.0
+    return float(np.quantile(positive, quantile)) if positive.size else 0.0

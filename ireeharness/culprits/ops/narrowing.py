@@ -28,6 +28,8 @@ class Goal:
     values: tuple[int, ...]
     right: Value | None = None
     """What the first should be, if that is known."""
+    cleared: tuple[int, ...] = ()
+    """The values that an earlier run has shown not to be at fault."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Narrowing:
         while parts:
             part = subject.affordable(function, whole := parts.popleft())
             watched = {function.name: {*cone.edge, *part, blame.value}}
-            found = self._look(subject, watched, Goal((blame.value,), blame.right))
+            found = self._look(subject, watched, Goal((blame.value,), blame.right, cone.edge))
             if found and len(found.steps) < len(steps):
                 self._refine(found, try_all=part != whole)
                 return

@@ -4,7 +4,7 @@ A judge, which is the reference or a good lane, computes each op again from IREE
 So an error shows only where it arises, whether it grows or fades later, and rounding never adds up.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ from ireeharness.trials.judge import reference_of
 from ireeharness.workload import Results, Value, Workload, dtypes
 from ireeharness.workload.compare import compare, scaled, tolerance_of
 
+Move = Callable[[Value, int], Value]
+"""Gives slightly other elements for an operand and a seed."""
+
 _JITTERS = 2
 # Each takes the reference some seconds.
 _MOST_EXCUSES = 6
@@ -32,6 +35,9 @@ class _Suspect(NamedTuple):
     error: errors.Error
     is_plain: bool
     """Whether it would count as wrong as a result of the program, too."""
+    needs_proof: bool
+    """Whether the rounding of its operands could explain it. The compiler may compute a value
+    twice, in different ways, so the one that is returned need not be the one that was used."""
 
 
 @dataclass
@@ -65,9 +71,11 @@ class WrongValue(Question):
 
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
         sizes, faint = dict[int, dict[int, float]](), list[_Suspect]()
-        asked = 0
+        doubtful, asked = list[_Suspect](), 0
         for call in seen.subject.calls:
             suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
+            doubtful += (suspect for suspect in suspects if suspect.needs_proof)
+            suspects = [suspect for suspect in suspects if not suspect.needs_proof]
             faint += (suspect for suspect in suspects if not suspect.is_plain)
             for suspect in (suspect for suspect in suspects if suspect.is_plain):
                 if (asked := asked + 1) > _MOST_EXCUSES:
@@ -75,7 +83,10 @@ class WrongValue(Question):
                 if not self._is_excused(seen, suspect):
                     return self._blamed(seen, suspect, sizes[call])
         # Among small values rounding leaves more doubt, so the clearest error comes first.
-        for suspect in sorted(faint, key=lambda s: -s.error.size)[: _MOST_EXCUSES - asked]:
+        rest = sorted([*faint, *doubtful], key=lambda s: (s.needs_proof, -s.error.size))
+        for suspect in rest[: _MOST_EXCUSES - asked]:
+            if suspect.needs_proof and self._is_right_alone(seen, suspect):
+                continue
             if not self._is_excused(seen, suspect):
                 return self._blamed(seen, suspect, sizes[suspect.call])
         return None
@@ -111,14 +122,16 @@ class WrongValue(Question):
         if spoilt := self._spoilt(seen, call, differing, right, known):
             values |= {n: right[n] for n in spoilt}
             return self._suspects(seen, call, goal, sizes)
-        nearby = self._again(seen, call, differing, known, _JITTERS) or {}
-        return [
-            _Suspect(call, n, right[n], error, _is_plain(values[n], right[n]))
-            for index, n in enumerate(differing)
-            if (
-                error := self._error(values[n], right[n], [r[index] for r in nearby.values()])
-            ).wrong
-        ]
+        moves = [errors.jitter] * _JITTERS + [errors.blur] * _JITTERS
+        moved, suspects = self._again(seen, call, differing, known, moves) or {}, list[_Suspect]()
+        for index, n in enumerate(differing):
+            nearby = [results[index] for results in moved.values()]
+            error = self._error(values[n], right[n], nearby[:_JITTERS])
+            if error.wrong and n not in goal.cleared:
+                is_plain = _is_plain(values[n], right[n])
+                needs_proof = not self._error(values[n], right[n], nearby).wrong
+                suspects.append(_Suspect(call, n, right[n], error, is_plain, needs_proof))
+        return suspects
 
     def _spoilt(
         self, seen: Seen, call: int, differing: list[int], right: dict[int, Value], known: set[int]
@@ -140,16 +153,29 @@ class WrongValue(Question):
         return {operand for n in cleared for operand in used[n]}
 
     def _again(
-        self, seen: Seen, call: int, targets: Sequence[int], known: set[int], jitters: int = 0
+        self,
+        seen: Seen,
+        call: int,
+        targets: Sequence[int],
+        known: set[int],
+        moves: Sequence[Move] = (),
     ) -> Results | None:
-        """What the judge computes for each target, from the nearest known values."""
+        """What the judge computes for each target from the nearest known values, or else from
+        those after each of `moves`.
+        """
         workload, edge = seen.cut(call, targets, known)
+        values, count = seen.values[call], len(moves)
+        inputs = [[move(values[n], n * count + i) for n in edge] for i, move in enumerate(moves)]
+        calls = tuple(replace(workload.calls[0], inputs=tuple(given)) for given in inputs)
+        return self.judge.run(replace(workload, calls=calls or workload.calls))
 
-        def moved(jitter: int) -> Iterator[Value]:
-            return (errors.jitter(seen.values[call][n], n * jitters + jitter) for n in edge)
-
-        calls = [replace(workload.calls[0], inputs=tuple(moved(i))) for i in range(jitters)]
-        return self.judge.run(replace(workload, calls=tuple(calls) or workload.calls))
+    def _is_right_alone(self, seen: Seen, suspect: _Suspect) -> bool:
+        """Cut out, it surely has the operands that the judge had."""
+        workload, edge = seen.cut(suspect.call, [suspect.value])
+        if not any(_is_computed(seen, suspect.call, operand) for operand in edge):
+            return False
+        alone = self.faulty(workload)
+        return bool(alone and not self._error(alone[0][0], suspect.right).wrong)
 
     def _is_excused(self, seen: Seen, suspect: _Suspect) -> bool:
         if not self.excuses:
