@@ -91,10 +91,11 @@ def narrow(function, is_wrong, room):
     sound = runner(edits, lambda *_: False)
     narrowing = Narrowing(WrongValue(runner(edits, is_wrong), Party("a judge", sound), False))
     right = subject.watch({}, sound).values[0][function.returned[0]]
+    wrong = subject.watch({}, narrowing.question.run).values[0][function.returned[0]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(watching, "_MOST_VALUES", room)
         patch.setattr(Program, "of", lambda cut, _: MadeUp.of_edit(edits, cut.program))
-        narrowing.start(subject, Goal(function.returned, right))
+        narrowing.start(subject, Goal(function.returned, right, wrong))
     return narrowing
 
 
@@ -129,6 +130,59 @@ def test_a_fault_that_needs_two_ops_fused_gets_both(function, data):
     narrowing = narrow(function, is_wrong, 100)
     assert narrowing.hidden
     assert narrowing.blame.places == [maker.place, user.place]
+
+
+@settings(max_examples=60)
+@given(functions(), st.data(), st.booleans())
+def test_an_op_that_only_our_edit_makes_wrong_is_not_named(function, data, needs_fusion):
+    guilty, innocent = (data.draw(st.sampled_from(live(function))) for _ in range(2))
+    maker = function.maker(max(guilty.operands)) if needs_fusion else None
+
+    def is_wrong(source, kept, shown):
+        if source == guilty.place.source:
+            return not maker or maker.place.source in kept - shown
+        return 10**9 * (source == innocent.place.source and len(shown) > 1)
+
+    assert narrow(function, is_wrong, 100).blame.places.count(guilty.place) == 1
+
+
+def blame_among_floats(copy_strays, sign_is_wrong, cleared=()):
+    """The sign of a copy, whose second element is all but zero. Where the copy strays, the one
+    that is returned is on the other side of zero than the one that is used.
+    """
+    steps = (
+        Step(Place("copy", "line:0"), "computes", (0,), (1,)),
+        Step(Place("sign", "line:1"), "computes", (1,), (2,)),
+    )
+    function, edits = Function("main", 1, steps, (2,), (Type("f32", (5,), True),) * 3), {}
+    other_side = np.float32([1, -1, 1, 1, 1])
+
+    def runner(strays, is_wrong):
+        def results(edit, call):
+            taken = {n: v.array for n, v in zip(edit.take, call.inputs, strict=True)}
+            sign = np.sign(taken.get(1, taken.get(0))) * (other_side if is_wrong else 1)
+            made = {1: taken.get(0, 0) * (other_side if strays else 1), 2: sign}
+            return [Value.of(made[n]) for n in edit.give]
+
+        return lambda w: {i: results(edits[w.program][1], call) for i, call in enumerate(w.calls)}
+
+    call = Call("main", (Value.of(np.float32([1, 1e-9, 2, 3, 4])),))
+    program = MadeUp({"main": function}, edits)
+    subject = Subject(Workload("made-up", Path("whole"), (call,)), Lane(), program, (0,))
+    question = WrongValue(runner(copy_strays, sign_is_wrong), Party("", runner(0, 0)), False)
+    return question.blame(subject.watch({"main": [1]}, question.run), Goal((2,), cleared=cleared))
+
+
+def test_an_op_is_not_blamed_for_an_operand_that_was_computed_twice():
+    assert blame_among_floats(copy_strays=True, sign_is_wrong=False) is None
+
+
+def test_an_op_that_is_wrong_by_itself_is_blamed_even_for_an_operand_near_zero():
+    assert blame_among_floats(copy_strays=False, sign_is_wrong=True).value == 2
+
+
+def test_a_value_that_was_cleared_is_not_blamed_later():
+    assert blame_among_floats(copy_strays=False, sign_is_wrong=True, cleared=(2,)) is None
 
 
 @given(functions(), st.data())

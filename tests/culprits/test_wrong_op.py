@@ -7,6 +7,7 @@ import pytest
 from ireeharness import api
 from ireeharness.culprits.halving import Outcome
 from ireeharness.culprits.ops import find, prefix, watching
+from ireeharness.culprits.ops.program import Program
 from ireeharness.culprits.search import Failure
 from ireeharness.engines.select import resolve
 from ireeharness.host import stopping
@@ -72,7 +73,7 @@ func.func @main(%x: {T}) -> {T} {{
   return %end : {T}
 }}"""
 
-IF = f"""
+CASE = f"""
 func.func @main(%x: {T}, %flag: tensor<i32>) -> {T} {{
   %end = "stablehlo.case"(%flag) ({{
     stablehlo.return %x : {T}
@@ -83,6 +84,49 @@ func.func @main(%x: {T}, %flag: tensor<i32>) -> {T} {{
     stablehlo.return %c : {T}
   }}) : (tensor<i32>) -> {T}
   return %end : {T}
+}}"""
+
+IF = CASE.replace("stablehlo.case", "stablehlo.if").replace("tensor<i32>", "tensor<i1>")
+
+SCF_IF = f"""
+func.func @main(%x: {T}, %flag: tensor<i1>) -> {T} {{
+  %go = tensor.extract %flag[] : tensor<i1>
+  %end = scf.if %go -> {T} {{
+    %a = arith.mulf %x, %x : {T}
+    %b = arith.addf %a, %x : {T} {BAD}
+    scf.yield %b : {T}
+  }} else {{
+    scf.yield %x : {T}
+  }}
+  return %end : {T}
+}}"""
+
+TORCH_BODY = f"""
+    %a = torch.aten.mul.Tensor %v, %x : {V}, {V} -> {V}
+    %b = torch.aten.add.Tensor %a, %x, %one : {V}, {V}, !torch.int -> {V} {BAD}"""
+
+TORCH_LOOP = f"""
+func.func @main(%x: {V}) -> {V} {{
+  %one = torch.constant.int 1
+  %three = torch.constant.int 3
+  %true = torch.constant.bool true
+  %end = torch.prim.Loop %three, %true, init(%x) {{
+  ^bb0(%i: !torch.int, %v: {V}): {TORCH_BODY}
+    torch.prim.Loop.condition %true, iter(%b : {V})
+  }} : (!torch.int, !torch.bool, {V}) -> {V}
+  return %end : {V}
+}}"""
+
+TORCH_IF = f"""
+func.func @main(%x: {V}, %v: {V}, %flag: !torch.vtensor<[],i1>) -> {V} {{
+  %one = torch.constant.int 1
+  %go = torch.aten.Bool.Tensor %flag : !torch.vtensor<[],i1> -> !torch.bool
+  %end = torch.prim.If %go -> ({V}) {{ {TORCH_BODY}
+    torch.prim.If.yield %b : {V}
+  }} else {{
+    torch.prim.If.yield %x : {V}
+  }}
+  return %end : {V}
 }}"""
 
 ONNX = (
@@ -168,7 +212,11 @@ def test_it_is_named_in_a_called_function_and_not_with_a_sound_compiler(tmp_path
             pytest.param(*row, id=name, marks=pytest.mark.slow)
             for name, row in {
                 "for": (FOR, "arith.addf", X, 1),
-                "case": (IF, "stablehlo.add", [*X, "i32=1"], None),
+                "case": (CASE, "stablehlo.add", [*X, "i32=1"], None),
+                "if": (IF, "stablehlo.add", [*X, "i1=0"], None),
+                "scf-if": (SCF_IF, "arith.addf", [*X, "i1=1"], None),
+                "torch-loop": (TORCH_LOOP, "torch.aten.add.Tensor", X, 0),
+                "torch-if": (TORCH_IF, "torch.aten.add.Tensor", [*X, *X, "i1=1"], None),
                 "onnx-loop": (ONNX_LOOP, "onnx.Add", [*X, "i64=3", "i1=1"], 0),
                 "onnx-if": (ONNX_IF, "onnx.Add", [*X, "i1=1"], None),
             }.items()
@@ -201,6 +249,40 @@ def test_it_is_named_where_only_some_values_fit_in_memory(tmp_path, monkeypatch)
     monkeypatch.setattr(watching, "_MOST_BYTES", 16)
     lead = lead_for(failure_of(tmp_path, CHAIN, "stablehlo.add", X))
     assert (lead.source, lead.culprit.group) == ("bad.py:7", [])
+
+
+def test_a_value_behind_a_barrier_depends_on_its_own_operand_alone(tmp_path):
+    (program := tmp_path / "program.mlir").write_text(f"""
+    func.func @main(%x: {T}) -> {T} {{
+      %a = stablehlo.abs %x : {T}
+      %b = stablehlo.negate %x : {T}
+      %c:2 = stablehlo.optimization_barrier %a, %b : {T}, {T}
+      return %c#1 : {T}
+    }}""")
+    workload = api.load(program, api.WorkloadOptions(inputs=X))
+    function = Program.of(workload, api.Lane()).functions["main"]
+    ops = function.ops_among(function.cone(function.returned).steps)
+    assert [function.steps[at].place.op for at in ops] == ["stablehlo.negate"]
+
+
+@pytest.mark.gate
+def test_in_a_large_program_guesses_are_first_tried_on_the_op_alone(tmp_path):
+    lines = [
+        f"%s{n} = stablehlo.add %v{n}, %v0 : {T} {BAD if n == 9 else ''}\n"
+        f"%v{n + 1} = stablehlo.optimization_barrier %s{n} : {T}"
+        for n in range(24)
+    ]
+    text = "\n".join([f"func.func @main(%v0: {T}) -> {T} {{", *lines, f"return %v24 : {T} }}"])
+    (program := tmp_path / "program.mlir").write_text(text)
+    lane = api.Lane(compiler=str(planting.compiler(tmp_path, "bad.py", "stablehlo.add")))
+    verdict = api.triage(api.load(program, api.WorkloadOptions(inputs=X)), lane).verdict
+    assert (verdict.culprit.op, verdict.source) == ("stablehlo.add", "bad.py:7")
+    assert "cut out around it fails too" in verdict.summary
+    # What fails on the op is not tried on the program, and what passes there is.
+    rows = {row.experiment: row.status for row in verdict.evidence}
+    assert rows["debug partitioning, on the cut-out op"] == "fail"
+    assert "debug partitioning" not in rows
+    assert rows[verdict.workaround.removeprefix("use ")] == "pass"
 
 
 def test_no_op_is_named_if_the_cut_before_it_says_nothing(tmp_path):

@@ -52,7 +52,7 @@ def op_alone(study: Investigation, controls: Controls, head_start: HeadStart) ->
 def _pass_in_cut(cut: Failure, whole: Failure) -> Lead:
     """That takes some thirty compilations, which only a small program can afford."""
     lead = passes.find(replace(cut, good=whole.good))
-    lead.summary = f"Cut out with its operands, it fails by itself too. {lead.summary}".strip()
+    lead.summary = f"A program that is cut out around it fails too. {lead.summary}".strip()
     return lead
 
 

@@ -5,13 +5,18 @@ Both are mostly compilations, each of which keeps little more than one core busy
 
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 
+from ireeharness.commands.triage import variations
+from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure, Lead
+from ireeharness.engines.select import prepare
+from ireeharness.errors import HarnessError
 from ireeharness.host import stopping, trouble
-from ireeharness.results import Finding, Lane
+from ireeharness.results import Fault, Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
@@ -54,6 +59,15 @@ class HeadStart:
                 return find.wrong_op_alone(failure)
 
         self._begun = failure, self._thread.submit(search)
+        self._thread.submit(self._compile_ahead, failure)
+
+    def _compile_ahead(self, failure: Failure) -> None:
+        """Leaves in the cache what the rules will ask for. They meet any error again themselves."""
+        workload, runtimes = failure.workload, self._study.runtimes
+        for experiment in (X.ASAN_SYNC, X.VMVX):
+            with suppress(HarnessError, Fault, variations.NotApplicable):
+                for lane in variations.lanes(experiment, workload, failure.lane, runtimes):
+                    prepare(workload, lane, failure.limits)
 
     def result(self, failure: Failure) -> Found | None:
         """What it finds of that very failure. `None` unless that has an op."""

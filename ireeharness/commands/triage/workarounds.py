@@ -148,7 +148,7 @@ class _Guesses:
             if not (findings := alone.run(lane=lane).result.findings):
                 return False
             name = variations.name_of(experiment, lane, alone.lane)
-            self._study.remark(f"{name}, on the wrong op alone", "fail", findings[0].kind)
+            self._study.remark(f"{name}, on the cut-out op", "fail", findings[0].kind)
         return bool(lanes)
 
 

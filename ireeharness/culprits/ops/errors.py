@@ -17,7 +17,7 @@ from ireeharness.workload.compare import tolerance_of
 
 # An op may be this many times further off than slightly other operands would put it.
 _MARGIN = 4
-_ROUNDINGS = 4
+_ROUNDINGS, _FAR_NEARER = 4, 0.1
 _SMALLEST_NORMAL = 1e-37  # below it, a CPU may flush to zero
 
 
@@ -60,6 +60,12 @@ def measure(
         for other in others:
             right_too |= _equal(got, other)
         return Error(int(np.count_nonzero(~right_too)), float(size))
+
+
+def alike(first: Value, second: Value, right: Value) -> bool:
+    """Whether two wrong results are far nearer to each other than to the right one."""
+    apart, off = measure(first, second), measure(right, second)
+    return bool(apart and off and (not apart.wrong or apart.size <= off.size * _FAR_NEARER))
 
 
 def jitter(value: Value, seed: int) -> Value:

@@ -14,8 +14,10 @@ from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.progress import activity
+from ireeharness.results import Finding
 from ireeharness.results.report import Culprit
 from ireeharness.trials import judge
+from ireeharness.trials.lane import LaneRun
 from ireeharness.units import count
 from ireeharness.workload import NULL, Value, dtypes
 
@@ -108,8 +110,7 @@ def unexpected_op(failure: Failure) -> Lead:
     """For a result that is not the expected one, if it is legal and its types explain that."""
     finding, due, run = failure.finding, _expected(failure), failure.run()
     call, output = finding.call or 0, finding.details.get("output", 0)
-    results = run.trial.results.get(call, []) if run.trial else []
-    if not (due and run.setting and (actual := next(iter(results[output:]), None))):
+    if not (due and run.setting and (actual := _actual(run, finding))):
         return Lead()
     try:
         excuse = judge.find_excuse(run.setting, call, output, actual, stopping.seconds_left())
@@ -164,7 +165,7 @@ def _imprecise_op(failure: Failure, due: Value) -> Lead:
     blame = narrowing.blame
     assert blame is not None
     _describe(lead, narrowing)
-    op, dtype = blame.places[-1].op, blame.seen.values[blame.call][blame.value].dtype
+    op, dtype = blame.places[-1].op, blame.actual.dtype
     lead.remark(_IMPRECISE, "fail", f"{op} is the first to stray from it")
     lead.summary += f" {op} is the first to stray from that"
     if dtypes.is_float(dtype):
@@ -206,7 +207,12 @@ def _start(failure: Failure) -> tuple[Subject, Goal]:
         values = tuple(value for step in failed for value in step.operands)
         goal = Goal(tuple(filter(function.is_passable_tensor, values)))
     else:
-        goal = Goal(function.returned[finding.details.get("output", 0) :][:1], _expected(failure))
+        values, right = (
+            function.returned[finding.details.get("output", 0) :][:1],
+            _expected(failure),
+        )
+        run = right and finding.kind == "wrong-result" and failure.run(failure.workload.unchecked())
+        goal = Goal(values, right, _actual(run, finding) if run else None)
     if not goal.values:
         raise CannotTest("The value that is wrong cannot be returned")
     return subject, goal
@@ -216,6 +222,11 @@ def _expected(failure: Failure) -> Value | None:
     call, output = failure.finding.call or 0, failure.finding.details.get("output", 0)
     due = next(iter(failure.workload.calls[call].expected[output:]), None)
     return None if due is NULL or "check" in failure.finding.details else due
+
+
+def _actual(run: LaneRun, finding: Finding) -> Value | None:
+    results = run.trial.results.get(finding.call or 0, []) if run.trial else []
+    return next(iter(results[finding.details.get("output", 0) :]), None)
 
 
 def _describe(lead: Lead, narrowing: Narrowing) -> None:
@@ -256,9 +267,7 @@ def _when(failure: Failure, narrowing: Narrowing) -> str:
 
 def _origin(blame: Blame, question: NonFinite, when: str) -> str:
     step = blame.function.maker(blame.value)
-    what = (
-        "NaN" if summaries.count_non_finite(blame.seen.values[blame.call][blame.value])[0] else None
-    )
+    what = "NaN" if summaries.count_non_finite(blame.actual)[0] else None
     if step is None or step.role != "computes":
         holder = "An input" if step is None else "A constant"
         holder = f"The global {step.variable}" if step and step.role == "load" else holder

@@ -28,6 +28,8 @@ class Goal:
     values: tuple[int, ...]
     right: Value | None = None
     """What the first should be, if that is known."""
+    wrong: Value | None = None
+    """What it was before the program was edited, if that is known."""
     cleared: tuple[int, ...] = ()
     """The values that an earlier run has shown not to be at fault."""
 
@@ -46,6 +48,10 @@ class Blame:
     @property
     def function(self) -> Function:
         return self.seen.subject.function(self.call)
+
+    @property
+    def actual(self) -> Value:
+        return self.seen.values[self.call][self.value]
 
     @property
     def steps(self) -> list[int]:
@@ -151,7 +157,9 @@ class Narrowing:
         while parts:
             part = subject.affordable(function, whole := parts.popleft())
             watched = {function.name: {*cone.edge, *part, blame.value}}
-            found = self._look(subject, watched, Goal((blame.value,), blame.right, cone.edge))
+            found = self._look(
+                subject, watched, Goal((blame.value,), blame.right, blame.actual, cone.edge)
+            )
             if found and len(found.steps) < len(steps):
                 self._refine(found, try_all=part != whole)
                 return
@@ -161,7 +169,7 @@ class Narrowing:
         """A small program compiles sooner, and leaves memory for all of its values."""
         workload, _ = blame.seen.cut(blame.call, [blame.value])
         subject = Subject.of(workload, blame.seen.subject.lane, 0)
-        return self._search(subject, Goal(subject.function(0).returned, blame.right))
+        return self._search(subject, Goal(subject.function(0).returned, blame.right, blame.actual))
 
     def _enter(self, blame: Blame, at: int) -> None:
         """Goes on inside a loop or a branch, if its body has the fault by itself."""

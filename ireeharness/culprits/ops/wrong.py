@@ -4,8 +4,9 @@ A judge, which is the reference or a good lane, computes each op again from IREE
 So an error shows only where it arises, whether it grows or fades later, and rounding never adds up.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 from ireeharness.compiler import flags
@@ -24,8 +25,8 @@ Move = Callable[[Value, int], Value]
 """Gives slightly other elements for an operand and a seed."""
 
 _JITTERS = 2
-# Each takes the reference some seconds.
-_MOST_EXCUSES = 6
+# Each takes a compilation, and some seconds of the reference.
+_MOST_TRIED = 6
 
 
 class _Suspect(NamedTuple):
@@ -71,25 +72,35 @@ class WrongValue(Question):
 
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
         sizes, faint = dict[int, dict[int, float]](), list[_Suspect]()
-        doubtful, asked = list[_Suspect](), 0
-        for call in seen.subject.calls:
-            suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
-            doubtful += (suspect for suspect in suspects if suspect.needs_proof)
-            suspects = [suspect for suspect in suspects if not suspect.needs_proof]
-            faint += (suspect for suspect in suspects if not suspect.is_plain)
-            for suspect in (suspect for suspect in suspects if suspect.is_plain):
-                if (asked := asked + 1) > _MOST_EXCUSES:
-                    return None
-                if not self._is_excused(seen, suspect):
-                    return self._blamed(seen, suspect, sizes[call])
+
+        def plain() -> Iterator[_Suspect]:
+            for call in seen.subject.calls:
+                suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
+                faint.extend(s for s in suspects if s.needs_proof or not s.is_plain)
+                yield from (s for s in suspects if s.is_plain and not s.needs_proof)
+
+        guilty = self._guilty(seen, goal, plain())
         # Among small values rounding leaves more doubt, so the clearest error comes first.
-        rest = sorted([*faint, *doubtful], key=lambda s: (s.needs_proof, -s.error.size))
-        for suspect in rest[: _MOST_EXCUSES - asked]:
-            if suspect.needs_proof and self._is_right_alone(seen, suspect):
-                continue
-            if not self._is_excused(seen, suspect):
-                return self._blamed(seen, suspect, sizes[suspect.call])
-        return None
+        faint.sort(key=lambda s: (s.needs_proof, -s.error.size))
+        guilty = guilty or self._guilty(seen, goal, faint)
+        return self._blamed(seen, guilty, sizes[guilty.call]) if guilty else None
+
+    def _guilty(self, seen: Seen, goal: Goal, suspects: Iterable[_Suspect]) -> _Suspect | None:
+        """The first that is wrong by itself too.
+
+        Any other needs the ops around it, and so may be wrong only because we edited the program.
+        It counts only if the goal is still as wrong as it was.
+        """
+        others = list[_Suspect]()
+        for suspect in islice(suspects, _MOST_TRIED):
+            if not self._is_wrong_alone(seen, suspect):
+                others += [] if suspect.needs_proof else [suspect]
+            elif not self._is_excused(seen, suspect):
+                return suspect
+        shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
+        if shown and goal.wrong and goal.right and not errors.alike(shown, goal.wrong, goal.right):
+            return None
+        return next((suspect for suspect in others if not self._is_excused(seen, suspect)), None)
 
     def _error(self, actual: Value, right: Value, nearby: Sequence[Value] = ()) -> errors.Error:
         return errors.measure(actual, right, nearby, self.tolerance) or errors.Error(0, 0.0)
@@ -169,13 +180,9 @@ class WrongValue(Question):
         calls = tuple(replace(workload.calls[0], inputs=tuple(given)) for given in inputs)
         return self.judge.run(replace(workload, calls=calls or workload.calls))
 
-    def _is_right_alone(self, seen: Seen, suspect: _Suspect) -> bool:
-        """Cut out, it surely has the operands that the judge had."""
-        workload, edge = seen.cut(suspect.call, [suspect.value])
-        if not any(_is_computed(seen, suspect.call, operand) for operand in edge):
-            return False
-        alone = self.faulty(workload)
-        return bool(alone and not self._error(alone[0][0], suspect.right).wrong)
+    def _is_wrong_alone(self, seen: Seen, suspect: _Suspect) -> bool:
+        alone = self.faulty(seen.cut(suspect.call, [suspect.value])[0])
+        return bool(alone and self._error(alone[0][0], suspect.right).wrong)
 
     def _is_excused(self, seen: Seen, suspect: _Suspect) -> bool:
         if not self.excuses:
