@@ -6,7 +6,8 @@ Each place is drawn from the ops with a float result, and drawn again if the ref
 change leaves the model's results as they were. The compiler is tests/culprits/planting.py. The peer
 is one `run --no-probe` with the stock compiler, which compiles the model and makes its calls. For
 both, the model is already imported or exported, and nothing else is in the cache. Places after the
-first `--cold` find the reference's results there, as the program is the same for each.
+first `--cold` find the reference's results there, as the program is the same for each. The peer
+is timed anew before each of the cold places, and the others are held to the median of those times.
 """
 
 import argparse
@@ -88,11 +89,12 @@ def measure(name: str, workload: Workload, given: argparse.Namespace, folder: Pa
     right, file = on_reference(workload, text), save(workload, text, folder)
     shuffled = random.Random(given.seed).sample(list(enumerate(ops, 1)), len(ops))
     drawn = (place for place in shuffled if matters(workload, right, text, *place))
-    once = timed("run", file, "--no-probe", cache=folder / "peer")[0]
-    named, ratios = 0, []
+    named, ratios, peers = 0, [], []
     for line, op in islice(drawn, given.first, given.first + given.places):
         if is_cold := len(ratios) < given.cold:
             shutil.rmtree(folder / "cache", ignore_errors=True)
+            peers.append(timed("run", file, "--no-probe", cache=folder / f"peer{line}")[0])
+        once = peers[-1] if is_cold else statistics.median(peers)
         compiler = planting.compiler(folder, mark(line), op)
         seconds, report = timed("triage", file, f"--compiler={compiler}", cache=folder / "cache")
         verdict = report["verdict"]
@@ -101,7 +103,7 @@ def measure(name: str, workload: Workload, given: argparse.Namespace, folder: Pa
         hit = found == (op, f"{FILE}:{line}", None)
         named, ratios = named + hit, [*ratios, seconds / once]
         print(
-            f"{name} {line:4} {op:28} {seconds:4.0f} s, {ratios[-1]:4.1f}x",
+            f"{name} {line:4} {op:28} {seconds:4.0f} s, {ratios[-1]:4.1f}x {once:.0f} s",
             "(cold):" if is_cold else "(warm):",
             "named" if hit else f"MISSED: {verdict['source']}: {verdict['summary']}",
             flush=True,
@@ -109,7 +111,7 @@ def measure(name: str, workload: Workload, given: argparse.Namespace, folder: Pa
     cold = statistics.median(ratios[: given.cold])
     print(
         f"{name}: {named} of {len(ratios)} named; {cold:.1f}x one compile and run "
-        f"({once:.0f} s) from an empty cache, and {max(ratios):.1f}x at most"
+        f"({statistics.median(peers):.0f} s) from an empty cache, and {max(ratios):.1f}x at most"
     )
     return named >= TARGET_SHARE * len(ratios) and max(ratios) <= TARGET_RATIO
 
@@ -122,6 +124,8 @@ def main() -> None:
     parser.add_argument("--from", type=int, default=0, dest="first", help="skip so many places")
     parser.add_argument("--cold", type=int, default=20, help="places that get an empty cache")
     given = parser.parse_args()
+    if given.cold < 1:
+        parser.error("--cold must be at least 1")
     met = True
     for name in given.models:
         is_onnx = name == "MiniLM"

@@ -176,6 +176,15 @@ def test_a_summary_claims_only_what_was_varied(symptom, data):
         assert words not in summary or any(world[x].status == "fail" for x in experiments)
 
 
+def test_two_backends_that_are_wrong_only_now_and_then_say_nothing_of_the_compiler():
+    def summary(by_chance):
+        wrong = Observation("fail", (WRONG,), by_chance=by_chance)
+        return decision(WRONG, {X.SYNC: wrong, X.VMVX: wrong}).summary
+
+    assert "both wrong" in summary(by_chance=False)
+    assert "both wrong" not in summary(by_chance=True)
+
+
 def test_one_cpu_is_not_called_two():
     alike = failing(WRONG, True)
     world = {X.SYNC: alike, X.OTHER_RUNTIME: alike}
