@@ -175,10 +175,11 @@ def test_json_on_standard_output_is_alone_there(cli):
     assert "No finding" in ran.stderr
 
 
-def test_the_harness_imports_neither_jax_nor_iree():
+def test_the_harness_imports_neither_iree_nor_a_library_that_is_slow_to_load():
     code = (
         "import sys; from ireeharness.cli.main import execute; status = execute(['run']);"
-        "sys.exit(status or ' '.join({'jax', 'iree', 'scipy'} & set(sys.modules)) or 0)"
+        "import ireeharness.commands.triage.triage;"
+        "sys.exit(status or ' '.join({'jax', 'iree', 'scipy', 'ml_dtypes'} & {*sys.modules}) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -7,7 +7,6 @@ all goes by the tensor's own sizes.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from ireeharness.reference.account import wide
@@ -88,7 +87,7 @@ def blur(value: Value, seed: int) -> Value:
     signs = np.random.default_rng(seed).choice([-1, 1], value.array.shape)
     with np.errstate(all="ignore"):
         elements = wide(value.array).reshape(signs.shape)
-        rounding = float(ml_dtypes.finfo(value.array.dtype).eps)
+        rounding = float(np.spacing(np.ones((), value.array.dtype).real))
         step = _ROUNDINGS * rounding * _typical(np.atleast_1d(_finite(np.abs(elements))), 0.5)
         return Value(np.asarray(elements + step * signs).astype(value.array.dtype), value.dtype)
 
