@@ -185,6 +185,25 @@ def test_a_value_that_was_cleared_is_not_blamed_later():
     assert blame_among_floats(copy_strays=False, sign_is_wrong=True, cleared=(2,)) is None
 
 
+def test_a_faint_error_of_an_op_by_itself_comes_before_a_plain_one_that_needs_our_edit():
+    steps = tuple(Step(Place("scale", f"line:{n}"), "computes", (n,), (n + 1,)) for n in (0, 1))
+    function, edits = Function("main", 1, steps, (2,), (Type("f32", (1,), True),) * 3), {}
+
+    def runner(is_faulty):
+        def results(edit, call):
+            taken = {n: v.array for n, v in zip(edit.take, call.inputs, strict=True)}
+            first = taken.get(0, 0) * (2 + (is_faulty and len(edit.give) > 1))
+            made = {1: first, 2: taken.get(1, first) * np.float32(1e-9 * (1 + is_faulty))}
+            return [Value.of(made[n]) for n in edit.give]
+
+        return lambda w: {i: results(edits[w.program][1], call) for i, call in enumerate(w.calls)}
+
+    workload = Workload("made-up", Path("whole"), (Call("main", (Value.of(np.float32([1])),)),))
+    subject = Subject(workload, Lane(), MadeUp({"main": function}, edits), (0,))
+    question = WrongValue(runner(True), Party("", runner(False)), False)
+    assert question.blame(subject.watch({"main": [1]}, question.run), Goal((2,))).value == 2
+
+
 @given(functions(), st.data())
 def test_a_cone_has_all_that_its_steps_use(function, data):
     known = data.draw(st.sets(st.integers(0, len(function.steps))))
@@ -203,6 +222,12 @@ def test_an_error_goes_by_the_tensors_own_sizes(seed, scale):
     wrong[np.abs(right).argmax()] *= 1.01
     assert errors.measure(Value.of(rounded), Value.of(right)).wrong == 0
     assert errors.measure(Value.of(wrong), Value.of(right)).wrong == 1
+
+
+def test_a_zero_is_blurred_only_among_sums_that_have_cancelled():
+    mask, gradient = np.float32([0, -1e9, -1e9, 0]), np.float32([0, 1e-9, 1, 2, 3])
+    assert (errors.blur(Value.of(mask), 0).array[[0, 3]] == 0).all()
+    assert 1e-9 < abs(errors.blur(Value.of(gradient), 0).array[0]) < 1e-5
 
 
 def test_an_op_may_be_as_far_off_as_slightly_other_operands_put_it():

@@ -201,10 +201,10 @@ class Shrinker:
                 place = blames[0].places[-1]
                 at = f", at {place.source}" if place.source else ""
                 self.notes.append(f"The first wrong result is that of {place.op}{at}.")
-                parts = [cut for blame in blames for cut in cuts.around(blame, failure.workload)]
-                if parts and not any(map(self._try_alone, parts)):
-                    self.notes.append("It does not fail by itself, so it was not cut out.")
-                elif parts and self.sighting.dispatches == 1:
+                parts = (cut for blame in blames for cut in cuts.around(blame, failure.workload))
+                if not any(map(self._try_alone, parts)):
+                    self.notes.append("No smaller program around that op was seen to fail.")
+                elif self.sighting.dispatches == 1:
                     self.isolated = dispatches.guilty(failure.run(), place.source)[0]
         except MachineTrouble:
             raise

@@ -23,6 +23,8 @@ from ireeharness.trials.lane import LaneRun
 SHARE_FOR_THE_OP = 0.8
 """Of the remaining budget."""
 
+# An experiment that needs the same module waits for it, so each gets only a share of the time.
+_SHARE_AHEAD = 0.25
 _MANY_DISPATCHES = 20
 
 Found = tuple[Lead, Failure | None]
@@ -59,15 +61,16 @@ class HeadStart:
                 return find.wrong_op_alone(failure)
 
         self._begun = failure, self._thread.submit(search)
-        self._thread.submit(self._compile_ahead, failure)
+        self._thread.submit(self._compile_ahead, failure, until)
 
-    def _compile_ahead(self, failure: Failure) -> None:
+    def _compile_ahead(self, failure: Failure, until: float) -> None:
         """Leaves in the cache what the rules will ask for. They meet any error again themselves."""
         workload, runtimes = failure.workload, self._study.runtimes
         for experiment in (X.ASAN_SYNC, X.VMVX):
-            with suppress(HarnessError, Fault, variations.NotApplicable):
+            seconds = (until - time.monotonic()) * _SHARE_AHEAD
+            with stopping.within(seconds), suppress(HarnessError, Fault, variations.NotApplicable):
                 for lane in variations.lanes(experiment, workload, failure.lane, runtimes):
-                    prepare(workload, lane, failure.limits)
+                    prepare(workload, lane, failure.limits_now)
 
     def result(self, failure: Failure) -> Found | None:
         """What it finds of that very failure. `None` unless that has an op."""

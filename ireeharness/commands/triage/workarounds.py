@@ -10,7 +10,7 @@ from ireeharness.commands.triage.head_start import HeadStart
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.culprits.search import Failure, Lead
 from ireeharness.errors import CannotTest
-from ireeharness.host import releases
+from ireeharness.host import releases, stopping
 from ireeharness.results import Finding, Lane, Layer, Verdict
 from ireeharness.units import listed
 
@@ -132,8 +132,9 @@ class _Guesses:
             downloads = experiment is X.OTHER_RELEASE and is_stock
             if left <= 0 or (downloads and not self._may_download):
                 return None
-            if self._alone and self._fails_on(self._alone, experiment):
-                return None
+            with stopping.within(left):
+                if self._alone and self._fails_on(self._alone, experiment):
+                    return None
             controls.observe(experiment, left)
         if lane := controls.passed.get(experiment):
             return _spell(experiment, lane, own) + controls.observations[experiment].caveat
@@ -145,10 +146,10 @@ class _Guesses:
         except (CannotTest, variations.NotApplicable):
             return False
         for lane in lanes:
-            if not (findings := alone.run(lane=lane).result.findings):
+            if [f.kind for f in alone.run(lane=lane).result.findings[:1]] != [alone.finding.kind]:
                 return False
             name = variations.name_of(experiment, lane, alone.lane)
-            self._study.remark(f"{name}, on the cut-out op", "fail", findings[0].kind)
+            self._study.remark(f"{name}, on the cut-out op", "fail", alone.finding.kind)
         return bool(lanes)
 
 

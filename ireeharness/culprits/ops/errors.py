@@ -87,8 +87,11 @@ def blur(value: Value, seed: int) -> Value:
     signs = np.random.default_rng(seed).choice([-1, 1], value.array.shape)
     with np.errstate(all="ignore"):
         elements = wide(value.array).reshape(signs.shape)
+        sizes = np.atleast_1d(_finite(np.abs(elements)))
         rounding = float(np.spacing(np.ones((), value.array.dtype).real))
-        step = _ROUNDINGS * rounding * _typical(np.atleast_1d(_finite(np.abs(elements))), 0.5)
+        step = min(_ROUNDINGS * rounding, tolerance_of(value.dtype)) * _typical(sizes, 0.5)
+        if not ((sizes > 0) & (sizes <= step)).any():  # then its zeros are meant, as a mask's are
+            signs = signs * (elements != 0)
         return Value(np.asarray(elements + step * signs).astype(value.array.dtype), value.dtype)
 
 

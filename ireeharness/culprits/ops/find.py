@@ -81,6 +81,8 @@ def narrow_wrong(failure: Failure) -> tuple[Narrowing, str]:
         narrowing = Narrowing(question)
         if not (why := _attempt(narrowing, failure, "Looking for the first wrong op")):
             return narrowing, party.name
+        if question.passed_over and narrowing.finished:
+            raise CannotTest(f"Ops differ from {party.name} only where our edits change the fault.")
         if question.judged and narrowing.finished:
             raise CannotTest(f"No op was shown to differ from {party.name} by more than rounding.")
         reason = why
@@ -207,10 +209,8 @@ def _start(failure: Failure) -> tuple[Subject, Goal]:
         values = tuple(value for step in failed for value in step.operands)
         goal = Goal(tuple(filter(function.is_passable_tensor, values)))
     else:
-        values, right = (
-            function.returned[finding.details.get("output", 0) :][:1],
-            _expected(failure),
-        )
+        values = function.returned[finding.details.get("output", 0) :][:1]
+        right = _expected(failure)
         run = right and finding.kind == "wrong-result" and failure.run(failure.workload.unchecked())
         goal = Goal(values, right, _actual(run, finding) if run else None)
     if not goal.values:

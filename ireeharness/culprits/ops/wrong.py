@@ -4,9 +4,8 @@ A judge, which is the reference or a good lane, computes each op again from IREE
 So an error shows only where it arises, whether it grows or fades later, and rounding never adds up.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import NamedTuple
 
 from ireeharness.compiler import flags
@@ -33,6 +32,8 @@ class _Suspect(NamedTuple):
     call: int
     value: int
     right: Value
+    nearby: Sequence[Value]
+    """What is right for slightly other operands."""
     error: errors.Error
     is_plain: bool
     """Whether it would count as wrong as a result of the program, too."""
@@ -50,6 +51,8 @@ class WrongValue(Question):
     tolerance: float | None = None
     judged: int = 0
     """The most values that the judge has computed of one run."""
+    passed_over: bool = False
+    """Whether an op differed that may be wrong only in an edited program."""
 
     def run(self, workload: Workload) -> Results | None:
         return self.faulty(workload)
@@ -71,36 +74,39 @@ class WrongValue(Question):
         return bool(goal.right and shown and not self._error(shown, goal.right).wrong)
 
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
-        sizes, faint = dict[int, dict[int, float]](), list[_Suspect]()
-
-        def plain() -> Iterator[_Suspect]:
-            for call in seen.subject.calls:
-                suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
-                faint.extend(s for s in suspects if s.needs_proof or not s.is_plain)
-                yield from (s for s in suspects if s.is_plain and not s.needs_proof)
-
-        guilty = self._guilty(seen, goal, plain())
-        # Among small values rounding leaves more doubt, so the clearest error comes first.
-        faint.sort(key=lambda s: (s.needs_proof, -s.error.size))
-        guilty = guilty or self._guilty(seen, goal, faint)
-        return self._blamed(seen, guilty, sizes[guilty.call]) if guilty else None
-
-    def _guilty(self, seen: Seen, goal: Goal, suspects: Iterable[_Suspect]) -> _Suspect | None:
-        """The first that is wrong by itself too.
+        """An op that is wrong by itself too comes first.
 
         Any other needs the ops around it, and so may be wrong only because we edited the program.
         It counts only if the goal is still as wrong as it was.
         """
-        others = list[_Suspect]()
-        for suspect in islice(suspects, _MOST_TRIED):
+        sizes, others = dict[int, dict[int, float]](), list[_Suspect]()
+        for suspect in self._likeliest(seen, goal, sizes):
             if not self._is_wrong_alone(seen, suspect):
                 others += [] if suspect.needs_proof else [suspect]
             elif not self._is_excused(seen, suspect):
-                return suspect
+                return self._blamed(seen, suspect, sizes[suspect.call])
         shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
         if shown and goal.wrong and goal.right and not errors.alike(shown, goal.wrong, goal.right):
+            self.passed_over |= bool(others)
             return None
-        return next((suspect for suspect in others if not self._is_excused(seen, suspect)), None)
+        guilty = next((s for s in others[:_MOST_TRIED] if not self._is_excused(seen, s)), None)
+        return self._blamed(seen, guilty, sizes[guilty.call]) if guilty else None
+
+    def _likeliest(
+        self, seen: Seen, goal: Goal, sizes: dict[int, dict[int, float]]
+    ) -> Iterator[_Suspect]:
+        """A few of each kind. A call is judged only once the plain ones before it are used up."""
+        found, plain = list[_Suspect](), 0
+        for call in seen.subject.calls:
+            suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
+            found += suspects
+            for suspect in (s for s in suspects if s.is_plain and not s.needs_proof):
+                if (plain := plain + 1) <= _MOST_TRIED:
+                    yield suspect
+        # Among small values rounding leaves more doubt, so the clearest error comes first.
+        found.sort(key=lambda s: -s.error.size)
+        yield from [s for s in found if not (s.is_plain or s.needs_proof)][:_MOST_TRIED]
+        yield from [s for s in found if s.needs_proof][:_MOST_TRIED]
 
     def _error(self, actual: Value, right: Value, nearby: Sequence[Value] = ()) -> errors.Error:
         return errors.measure(actual, right, nearby, self.tolerance) or errors.Error(0, 0.0)
@@ -136,12 +142,12 @@ class WrongValue(Question):
         moves = [errors.jitter] * _JITTERS + [errors.blur] * _JITTERS
         moved, suspects = self._again(seen, call, differing, known, moves) or {}, list[_Suspect]()
         for index, n in enumerate(differing):
-            nearby = [results[index] for results in moved.values()]
-            error = self._error(values[n], right[n], nearby[:_JITTERS])
+            wider = [results[index] for results in moved.values()]
+            error = self._error(values[n], right[n], nearby := wider[:_JITTERS])
             if error.wrong and n not in goal.cleared:
                 is_plain = _is_plain(values[n], right[n])
-                needs_proof = not self._error(values[n], right[n], nearby).wrong
-                suspects.append(_Suspect(call, n, right[n], error, is_plain, needs_proof))
+                needs_proof = not self._error(values[n], right[n], wider).wrong
+                suspects.append(_Suspect(call, n, right[n], nearby, error, is_plain, needs_proof))
         return suspects
 
     def _spoilt(
@@ -182,7 +188,7 @@ class WrongValue(Question):
 
     def _is_wrong_alone(self, seen: Seen, suspect: _Suspect) -> bool:
         alone = self.faulty(seen.cut(suspect.call, [suspect.value])[0])
-        return bool(alone and self._error(alone[0][0], suspect.right).wrong)
+        return bool(alone and self._error(alone[0][0], suspect.right, suspect.nearby).wrong)
 
     def _is_excused(self, seen: Seen, suspect: _Suspect) -> bool:
         if not self.excuses:
