@@ -33,6 +33,10 @@ class Goal:
     cleared: tuple[int, ...] = ()
     """The values that an earlier run has shown not to be at fault."""
 
+    def shown_in(self, seen: Seen) -> Value | None:
+        """What the first was in that run."""
+        return seen.values[seen.subject.calls[-1]].get(self.values[0])
+
 
 @dataclass(frozen=True)
 class Blame:

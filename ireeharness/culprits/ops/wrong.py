@@ -70,7 +70,7 @@ class WrongValue(Question):
         return min(differing)[1:] if differing else None
 
     def is_gone(self, seen: Seen, goal: Goal) -> bool:
-        shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
+        shown = goal.shown_in(seen)
         return bool(goal.right and shown and not self._error(shown, goal.right).wrong)
 
     def blame(self, seen: Seen, goal: Goal) -> Blame | None:
@@ -85,7 +85,7 @@ class WrongValue(Question):
                 others += [] if suspect.needs_proof else [suspect]
             elif not self._is_excused(seen, suspect):
                 return self._blamed(seen, suspect, sizes[suspect.call])
-        shown = seen.values[seen.subject.calls[-1]].get(goal.values[0])
+        shown = goal.shown_in(seen)
         if shown and goal.wrong and goal.right and not errors.alike(shown, goal.wrong, goal.right):
             self.passed_over |= bool(others)
             return None
