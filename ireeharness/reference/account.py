@@ -19,6 +19,9 @@ ORDER_MARGIN = 2
 # order gives something between that and the exact sum, and nothing as far off the other way.
 _STALLED = 0.05
 
+SMALLEST_NORMAL = 1e-37
+"""Below it, a CPU may flush to zero."""
+
 RANDOM = Excuse("It depends on a random op, so it has no one right value.")
 
 Experiment = tuple[Callable[[], Sequence[Array]], float]
@@ -31,8 +34,8 @@ class Account:
     Its arrays are `wide`. Use it with NumPy's floating-point warnings off.
     """
 
-    def __init__(self, name: str, actual: Value, plain: Array) -> None:
-        """`plain` is what the reference of that name gives."""
+    def __init__(self, name: str, actual: Value, plain: Array, relative: bool = False) -> None:
+        """`plain` is what the reference of that name gives. `relative` is as for its `excuse`."""
         self.name, self.tolerance = name, tolerance_of(actual.dtype)
         same_width = actual.array.itemsize == plain.itemsize and not self.tolerance
         self.actual = wide(
@@ -40,6 +43,9 @@ class Account:
         )
         self.plain = wide(plain)
         self._floor = scaled(self.tolerance, actual.dtype, plain).absolute
+        if relative:
+            largest = np.abs(self.plain[np.isfinite(self.plain)]).max(initial=0)
+            self._floor = min(self._floor, max(self.tolerance * largest, SMALLEST_NORMAL))
         self.open = ~self.close(self.actual, self.plain)
         self._notes: list[str] = []
         self._by_precision = False

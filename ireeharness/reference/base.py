@@ -76,6 +76,7 @@ class ChildReference:
         actual: Value,
         demoted: Sequence[str],
         seconds: float = math.inf,
+        relative: bool = False,
     ) -> Excuse | None:
         """Every element must be accounted for: by agreeing with the reference, by rounding and
         summation order, by the demotion of 64-bit types, or by what the dialect leaves open.
@@ -87,8 +88,8 @@ class ChildReference:
         large = actual.array.size > LARGE_RESULT
         job = replace(job, calls=tuple(calls), focus=(call, result) if large else None)
         label = "Testing whether the difference is benign"
-        found = self._ask("excuses:find", label, seconds, job, call, result, actual, demoted)
-        return cast(Excuse | None, found)
+        about = call, result, actual, demoted, relative
+        return cast(Excuse | None, self._ask("excuses:find", label, seconds, job, *about))
 
     def _job(self, workload: Workload) -> Job:
         return Job.of(workload)

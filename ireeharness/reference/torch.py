@@ -54,10 +54,11 @@ class EagerReference(TorchReference):
         actual: Value,
         demoted: Sequence[str],
         seconds: float = math.inf,
+        relative: bool = False,
     ) -> Excuse | None:
         with stopping.within(min(seconds, MOST_SECONDS)):
             try:
-                found = super().excuse(workload, call, result, actual, demoted, seconds)
+                found = super().excuse(workload, call, result, actual, demoted, seconds, relative)
                 if found and self._is_export(workload):
                     # The exported ops speak for the model only if they account for its result too.
                     own = self.results(workload)[call][result]

@@ -61,6 +61,7 @@ class Details(TypedDict, total=False):
     first_index: str
     count: int
     largest_error: float
+    may_be_benign: int  # 1 if the reference had too little time to test that
     # One that a `check.expect_*` op found. `first_index` then counts elements from the start.
     check: str  # the op, such as `expect_eq`; empty if unknown
     actual: str  # the two operands at that element

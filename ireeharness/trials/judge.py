@@ -25,7 +25,7 @@ from ireeharness.host import stopping
 from ireeharness.results import Against, Details, Finding, Lane
 from ireeharness.results.signature import signature
 from ireeharness.workload import NULL, Call, Results, Value, Workload, dtypes
-from ireeharness.workload.compare import Mismatch, compare, scaled, tolerance_of
+from ireeharness.workload.compare import GROSS_ERROR, Mismatch, compare, scaled, tolerance_of
 from ireeharness.workload.spec import Excuse, Reference, ResultOf
 from ireeharness.workload.thresholds import Thresholds, flag_to_allow
 
@@ -104,6 +104,7 @@ def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgem
     cannot tell, only a difference of the size of rounding is excused.
     """
     workload, judgement, seen = setting.workload, Judgement(), set[object]()
+    ask = ask and not _is_shown_wrong(workload, trial)
     until, asked_about = time.monotonic() + stopping.seconds_left() / 2, list[int]()
     for call, result, mismatch in _mismatches(workload, trial, computed=True):
         made, actual = workload.calls[call], trial.results[call][result]
@@ -119,19 +120,53 @@ def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgem
             break
         seen.add(again)
         asked_about.append(call)
+        lacked_time = False
         if ask:
             try:
                 excuse = find_excuse(setting, call, result, actual, until - time.monotonic())
             except MachineTrouble:
                 raise  # the difference may well be benign
-            except HarnessError:
-                pass
+            except HarnessError as error:
+                lacked_time = isinstance(error, stopping.OutOfTime)
         if excuse is None:
             name = judgement.against
-            judgement.fault = _wrong(setting, call, result, mismatch, name, "reference")
+            fault = _wrong(setting, call, result, mismatch, name, "reference")
+            is_open = lacked_time and not _is_gross(mismatch, due)
+            judgement.fault = _as_maybe_benign(fault) if is_open else fault
             break
         judgement.excuses.append(excuse)
     return judgement
+
+
+def _is_gross(mismatch: Mismatch, due: Value) -> bool:
+    sizes = np.abs(due.array.astype(np.complex64))
+    largest = float(sizes[np.isfinite(sizes)].max(initial=0))
+    return not mismatch.count or mismatch.largest_error >= GROSS_ERROR * largest
+
+
+def _as_maybe_benign(fault: Finding) -> Finding:
+    return fault.replace(
+        message=f"{fault.message}. The time ran out before rounding was ruled out as the cause",
+        details={**fault.details, "may_be_benign": 1},
+    )
+
+
+def showing_wrong(workload: Workload, trial: Trial, finding: Finding) -> Workload:
+    """The workload, for which no reference is asked to excuse a trial with that result."""
+    assert finding.call is not None
+    calls, result = list(workload.calls), finding.details["output"]
+    wrong = result, trial.results[finding.call][result]
+    calls[finding.call] = replace(calls[finding.call], shown_wrong=wrong)
+    return replace(workload, calls=tuple(calls))
+
+
+def _is_shown_wrong(workload: Workload, trial: Trial) -> bool:
+    for index, call in enumerate(workload.calls):
+        if call.shown_wrong and index in trial.results:
+            result, wrong = call.shown_wrong
+            allowed = scaled(tolerance(workload, wrong.dtype, True), wrong.dtype, wrong.array)
+            return compare(trial.results[index][result], wrong, tolerance=allowed) is None
+    return False
 
 
 def _carries_over(setting: Setting) -> bool:

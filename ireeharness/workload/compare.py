@@ -13,6 +13,9 @@ from ireeharness.workload.values import NULL, Array, Value
 TOLERANCES = {"f64": 1e-9, "cf128": 1e-9, "f32": 1e-4, "cf64": 1e-4, "f16": 1e-3, "bf16": 1e-2}
 _TOLERANCE_8_BIT = 0.25
 
+GROSS_ERROR = 0.1
+"""Of a tensor's largest element. Rounding seldom makes so large an error."""
+
 _CHUNK = 1 << 20  # elements compared at a time, which bounds the temporaries
 
 

@@ -44,6 +44,8 @@ class Call:
     expected_from: tuple[str, ...] = ()
     """Who computed each expected result, such as `XLA`. Such a value is one sound answer, and
     another may be legal too. With no name, the value is the user's own and must be met."""
+    shown_wrong: tuple[int, Value] | None = None
+    """A result's index, and what it was in a run in which an op was shown to be wrong."""
 
     def computed_by(self, result: int) -> str:
         return self.expected_from[result] if result < len(self.expected_from) else ""
@@ -52,7 +54,7 @@ class Call:
         return self.result_names[result] if result < len(self.result_names) else f"output {result}"
 
     def unchecked(self) -> "Call":
-        return replace(self, expected=(), expected_from=())
+        return replace(self, expected=(), expected_from=(), shown_wrong=None)
 
     def renumbered(self, places: Mapping[int, int]) -> "Call":
         """For a workload whose calls have moved: `places` maps their old indices to their new."""
@@ -120,8 +122,12 @@ class Reference(Protocol):
         actual: Value,
         demoted: Sequence[str],
         seconds: float = math.inf,
+        relative: bool = False,
     ) -> Excuse | None:
-        """`None` if `actual` is wrong. `demoted` has the types that its compiler narrows."""
+        """`None` if `actual` is wrong. `demoted` has the types that its compiler narrows.
+
+        With `relative`, the tolerance shrinks with a result whose elements are all small.
+        """
 
 
 class Argument(NamedTuple):

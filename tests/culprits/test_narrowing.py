@@ -93,7 +93,7 @@ def narrow(function, is_wrong, room):
     right = subject.watch({}, sound).values[0][function.returned[0]]
     wrong = subject.watch({}, narrowing.question.run).values[0][function.returned[0]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(watching, "_MOST_VALUES", room)
+        patch.setattr(watching, "MOST_VALUES", room)
         patch.setattr(Program, "of", lambda cut, _: MadeUp.of_edit(edits, cut.program))
         narrowing.start(subject, Goal(function.returned, right, wrong))
     return narrowing

@@ -1,8 +1,10 @@
 """Looks for a large program's wrong op beside the experiments that find the layer.
 
-Both are mostly compilations, each of which keeps little more than one core busy.
+Both are mostly compilations, each of which keeps little more than one core busy. An op that is
+wrong by itself also settles that the difference is a fault, sooner than the reference can.
 """
 
+import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,6 +18,7 @@ from ireeharness.culprits.search import Failure, Lead
 from ireeharness.engines.select import prepare
 from ireeharness.errors import HarnessError
 from ireeharness.host import stopping, trouble
+from ireeharness.progress import activity
 from ireeharness.results import Fault, Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
@@ -25,6 +28,8 @@ SHARE_FOR_THE_OP = 0.8
 
 # An experiment that needs the same module waits for it, so each gets only a share of the time.
 _SHARE_AHEAD = 0.25
+# Without a proof, the rest is needed to ask the reference whether the difference is benign.
+_SHARE_FOR_PROOF = 0.5
 _MANY_DISPATCHES = 20
 
 Found = tuple[Lead, Failure | None]
@@ -38,7 +43,8 @@ def is_large(run: LaneRun) -> bool:
 
 class HeadStart:
     def __init__(self, study: Investigation) -> None:
-        self._study, self._thread = study, stopping.CancellableThreads(1)
+        self._study, self._threads = study, stopping.CancellableThreads(2)
+        self._proven, self._settled = False, threading.Event()
         self._begun: tuple[Failure, Future[Found]] | None = None
 
     def begin(self, lane: Lane, run: LaneRun) -> None:
@@ -56,12 +62,27 @@ class HeadStart:
         failure = Failure(study.workload, lane, study.limits_for(lane, study.seconds_left), finding)
         until = time.monotonic() + study.seconds_left * SHARE_FOR_THE_OP
 
+        def prove() -> None:
+            self._proven = True
+            self._settled.set()
+
         def search() -> Found:
             with stopping.within(until - time.monotonic()), trouble.recognized():
-                return find.wrong_op_alone(failure)
+                return find.wrong_op_alone(failure, on_proof=prove)
 
-        self._begun = failure, self._thread.submit(search)
-        self._thread.submit(self._compile_ahead, failure, until)
+        self._begun = failure, (future := self._threads.submit(search))
+        future.add_done_callback(lambda _: self._settled.set())
+        self._threads.submit(self._compile_ahead, failure, until)
+
+    def wait_for_proof(self) -> Finding | None:
+        """The finding that it began with, once an op is shown to be wrong by itself."""
+        if self._begun is None:
+            return None
+        with activity("Looking for the first wrong op"):
+            self._settled.wait(
+                min(self._study.seconds_left * _SHARE_FOR_PROOF, threading.TIMEOUT_MAX)
+            )
+        return self._begun[0].finding if self._proven else None
 
     def _compile_ahead(self, failure: Failure, until: float) -> None:
         """Leaves in the cache what the rules will ask for. They meet any error again themselves."""
@@ -85,4 +106,4 @@ class HeadStart:
 
     def close(self) -> None:
         self._begun = None
-        self._thread.cancel()
+        self._threads.cancel()

@@ -157,6 +157,11 @@ def _place(study: Investigation, report: Report, symptom: Symptom, discovery: Di
     for lead in workaround.leads:
         culprit.add(study, verdict, lead)
     culprit.seek(study, controls.of_cause(decision.cause), verdict, discovery.head_start)
+    is_open = "may_be_benign" in decision.cause.details and controls.is_certain
+    has_op = verdict.culprit and verdict.culprit.op
+    if is_open and culprit.has_wrong_op(verdict, decision.cause) and not has_op:
+        report.verdict = _unsettled(decision.cause)
+        return
     if decision.cause.in_compiler:
         verdict.summary += outside.doubt_the_program(study)
     is_irees = verdict.layer != "input" and not culprit.is_in_doubt(verdict, decision.cause)
@@ -210,6 +215,14 @@ def _verdict(finding: Finding, layer: Layer, summary: str, next_step: str | None
         source=finding.source,
         next_step=next_step,
     )
+
+
+def _unsettled(cause: Finding) -> Verdict:
+    summary = (
+        "The result is not the reference's, but rounding may explain that: the reference had too "
+        "little time to tell, and no op was shown to be wrong."
+    )
+    return _verdict(cause, "undetermined", summary, "Raise --budget.")
 
 
 def _refused(study: Investigation, verdict: Verdict) -> Verdict:

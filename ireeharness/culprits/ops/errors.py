@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ireeharness.reference.account import wide
+from ireeharness.reference.account import SMALLEST_NORMAL, wide
 from ireeharness.reference.tensors import as_type
 from ireeharness.workload import NULL, Array, Value, dtypes
 from ireeharness.workload.compare import tolerance_of
@@ -17,7 +17,6 @@ from ireeharness.workload.compare import tolerance_of
 # An op may be this many times further off than slightly other operands would put it.
 _MARGIN = 4
 _ROUNDINGS, _FAR_NEARER = 4, 0.1
-_SMALLEST_NORMAL = 1e-37  # below it, a CPU may flush to zero
 
 
 class Error(NamedTuple):
@@ -55,7 +54,7 @@ def measure(
             return Error(int(wrong) if wrong > _MARGIN * ties else 0, float(size))
         moved = np.max([_finite(np.abs(other - want)) for other in [want, *others]], axis=0)
         bound = allowed * (sizes + _typical(sizes)) + _MARGIN * (moved + _typical(moved))
-        right_too = same | (differences <= bound + _SMALLEST_NORMAL)
+        right_too = same | (differences <= bound + SMALLEST_NORMAL)
         for other in others:
             right_too |= _equal(got, other)
         return Error(int(np.count_nonzero(~right_too)), float(size))

@@ -1,6 +1,6 @@
 """The searches for an op that `triage` and `shrink` run, and what they say of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ireeharness.culprits.ops import cuts, errors, runners, summaries
@@ -35,11 +35,16 @@ def wrong_op(failure: Failure) -> Lead:
     return wrong_op_alone(failure, cut_out=False)[0]
 
 
-def wrong_op_alone(failure: Failure, cut_out: bool = True) -> tuple[Lead, Failure | None]:
-    """With the failure of that op in a program of its own, if it has one."""
+def wrong_op_alone(
+    failure: Failure, cut_out: bool = True, on_proof: Callable[[], None] = lambda: None
+) -> tuple[Lead, Failure | None]:
+    """With the failure of that op in a program of its own, if it has one.
+
+    `on_proof` is as for `WrongValue`.
+    """
     lead = Lead()
     try:
-        narrowing, name = narrow_wrong(failure)
+        narrowing, name = narrow_wrong(failure, on_proof)
         _tell_wrong(lead, failure, narrowing, name)
         return lead, cuts.failing(narrowing.blames, failure, name) if cut_out else None
     except MachineTrouble:
@@ -72,12 +77,14 @@ def _tell_wrong(lead: Lead, failure: Failure, narrowing: Narrowing, name: str) -
     lead.remark(_WRONG, "fail", detail)
 
 
-def narrow_wrong(failure: Failure) -> tuple[Narrowing, str]:
+def narrow_wrong(
+    failure: Failure, on_proof: Callable[[], None] = lambda: None
+) -> tuple[Narrowing, str]:
     """The search that blamed an op, and its judge's name. Raises `CannotTest` if none did."""
     reason = "No reference can run the program's ops, and no lane was seen to get it right."
     faulty, tolerance = runners.on_lane(failure, failure.lane), failure.workload.tolerance
     for party in _judges(failure):
-        question = WrongValue(faulty, party, tolerance=tolerance)
+        question = WrongValue(faulty, party, tolerance=tolerance, on_proof=on_proof)
         narrowing = Narrowing(question)
         if not (why := _attempt(narrowing, failure, "Looking for the first wrong op")):
             return narrowing, party.name

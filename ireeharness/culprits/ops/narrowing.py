@@ -12,9 +12,9 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ireeharness.culprits.ops import regions
+from ireeharness.culprits.ops import errors, regions
 from ireeharness.culprits.ops.outline import Function
-from ireeharness.culprits.ops.watching import Seen, Subject, Watched
+from ireeharness.culprits.ops.watching import MOST_VALUES, Seen, Subject
 from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.results.report import Place
@@ -36,6 +36,15 @@ class Goal:
     def shown_in(self, seen: Seen) -> Value | None:
         """What the first was in that run."""
         return seen.values[seen.subject.calls[-1]].get(self.values[0])
+
+    def is_unchanged_in(self, seen: Seen) -> bool | None:
+        """Whether the first is as wrong as before the edit, if that can be told."""
+        shown = self.shown_in(seen)
+        return (
+            errors.alike(shown, self.wrong, self.right)
+            if shown and self.wrong and self.right
+            else None
+        )
 
 
 @dataclass(frozen=True)
@@ -122,17 +131,22 @@ class Narrowing:
                 raise
 
     def _search(self, subject: Subject, goal: Goal) -> bool:
-        everything = {
-            f.name: subject.affordable(f, _relevant(subject, f, goal)) for f in subject.functions
-        }
-        if blame := self._look(subject, everything, goal):
+        relevant = {f.name: _relevant(subject, f, goal) for f in subject.functions}
+        watched = {f.name: subject.affordable(f, relevant[f.name]) for f in subject.functions}
+        seen = subject.watch(watched, self.question.run)
+        if blame := self._blame(seen, goal):
             self._refine(blame, try_all=True)
-        elif any(everything.values()) and (blame := self._look(subject, {}, goal)):
+            return True
+        # Watching may have hidden it. Where it has not, a large program is spared the second look.
+        is_large = any(len(values) > MOST_VALUES for values in relevant.values())
+        if not any(watched.values()) or (is_large and seen and goal.is_unchanged_in(seen)):
+            return False
+        del seen  # it can hold gigabytes
+        if blame := self._blame(subject.watch({}, self.question.run), goal):
             self._refine(blame, try_all=False)
         return blame is not None
 
-    def _look(self, subject: Subject, watched: Watched, goal: Goal) -> Blame | None:
-        seen = subject.watch(watched, self.question.run)
+    def _blame(self, seen: Seen | None, goal: Goal) -> Blame | None:
         if seen and self.question.is_gone(seen, goal):
             self.hidden = True
             return None
@@ -161,9 +175,8 @@ class Narrowing:
         while parts:
             part = subject.affordable(function, whole := parts.popleft())
             watched = {function.name: {*cone.edge, *part, blame.value}}
-            found = self._look(
-                subject, watched, Goal((blame.value,), blame.right, blame.actual, cone.edge)
-            )
+            goal = Goal((blame.value,), blame.right, blame.actual, cone.edge)
+            found = self._blame(subject.watch(watched, self.question.run), goal)
             if found and len(found.steps) < len(steps):
                 self._refine(found, try_all=part != whole)
                 return

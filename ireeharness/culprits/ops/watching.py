@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ireeharness.culprits.ops import spacing
 from ireeharness.culprits.ops.outline import Cone, Edit, Function
 from ireeharness.culprits.ops.program import Program, with_program
 from ireeharness.errors import CannotTest
 from ireeharness.host.machine import usable_memory
 from ireeharness.reference.tensors import as_type
 from ireeharness.results import Lane
+from ireeharness.units import format_size
 from ireeharness.workload import NULL, Call, ResultOf, Results, SameAs, Value, Workload, dtypes
 
 Runner = Callable[[Workload], Results | None]
@@ -20,8 +22,9 @@ Watched = Mapping[str, Collection[int]]
 
 # What one run may return beyond the results and the state. It is held several times over.
 _MOST_BYTES, _SHARE_OF_MEMORY = 256 << 20, 1 / 32
+_COPIES = 3
 # Each is a dispatch more to compile. Two thousand take three times as long as a program without.
-_MOST_VALUES = 700
+MOST_VALUES = 700
 # A function with more calls than this gets a twin, which makes only the last two.
 _MOST_CALLS = 4
 _TWIN = "ireeharness_watched_"
@@ -69,17 +72,16 @@ class Subject:
         return replace(self, workload=workload, calls=(call,))
 
     def affordable(self, function: Function, values: Sequence[int]) -> list[int]:
-        """As many of them as one run can return, evenly spread."""
+        """As many of them as one run can return, besides those that it always does."""
         room = min(_MOST_BYTES, usable_memory() * _SHARE_OF_MEMORY) / len(self.calls)
-        sizes = {value: function.types[value].bytes(self._largest_dimension) for value in values}
-        chosen, stride = list(values), 1
-        small = room / 2 / len(values) if 0 < len(values) <= _MOST_VALUES else 0
-        while stride < len(values) and (
-            len(chosen) > _MOST_VALUES or sum(sizes[value] for value in chosen) > room
-        ):
-            stride += 1 + stride // 4
-            chosen = [v for i, v in enumerate(values) if sizes[v] <= small or not (i + 1) % stride]
-        return chosen or list(values[len(values) // 2 :][:1])
+        always = {*function.returned, *self._always_watched(function)}
+        sizes = {
+            value: function.types[value].bytes(self._largest_dimension)
+            for value in values
+            if value not in always
+        }
+        chosen = {*always, *spacing.choose(function, sizes, always, MOST_VALUES, room)}
+        return [value for value in values if value in chosen]
 
     @cached_property
     def _largest_dimension(self) -> int:
@@ -104,6 +106,7 @@ class Subject:
             edits.append(
                 Edit(function.name, arguments, given[function.name], steps if kept else None, twin)
             )
+        self._require_memory(given)
         calls = [
             replace(call, function=renamed.get(index, call.function), role="call", result_names=())
             for index, call in enumerate(self.workload.calls)
@@ -117,6 +120,15 @@ class Subject:
             found |= enumerate(_arguments(calls[call], results))
             values[call] = {n: _as_declared(v, function.types[n].dtype) for n, v in found.items()}
         return Seen(self, values)
+
+    def _require_memory(self, given: Watched) -> None:
+        functions = map(self.function, self.calls)
+        types = (f.types[value] for f in functions for value in given[f.name])
+        needed = _COPIES * sum(kind.bytes(self._largest_dimension) for kind in types)
+        if needed > usable_memory():
+            raise CannotTest(
+                f"Looking at its results and its state takes about {format_size(needed)} of memory"
+            )
 
     def _is_of(self, call: Call, function: Function) -> bool:
         return self.program.called(call) is function

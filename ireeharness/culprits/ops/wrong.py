@@ -4,6 +4,7 @@ A judge, which is the reference or a good lane, computes each op again from IREE
 So an error shows only where it arises, whether it grows or fades later, and rounding never adds up.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping
 from ireeharness.trials.judge import reference_of
 from ireeharness.workload import Results, Value, Workload, dtypes
-from ireeharness.workload.compare import compare, scaled, tolerance_of
+from ireeharness.workload.compare import GROSS_ERROR, compare, scaled, tolerance_of
 
 Move = Callable[[Value, int], Value]
 """Gives slightly other elements for an operand and a seed."""
@@ -41,6 +42,10 @@ class _Suspect(NamedTuple):
     """Whether the rounding of its operands could explain it. The compiler may compute a value
     twice, in different ways, so the one that is returned need not be the one that was used."""
 
+    @property
+    def is_clear(self) -> bool:
+        return (self.is_plain or self.error.size >= GROSS_ERROR) and not self.needs_proof
+
 
 @dataclass
 class WrongValue(Question):
@@ -49,6 +54,8 @@ class WrongValue(Question):
     excuses: bool = True
     """Whether the reference is asked if a difference is benign."""
     tolerance: float | None = None
+    on_proof: Callable[[], None] = lambda: None
+    """Told when ops are wrong by themselves, and the reference has found no excuse for that."""
     judged: int = 0
     """The most values that the judge has computed of one run."""
     passed_over: bool = False
@@ -83,10 +90,9 @@ class WrongValue(Question):
         for suspect in self._likeliest(seen, goal, sizes):
             if not self._is_wrong_alone(seen, suspect):
                 others += [] if suspect.needs_proof else [suspect]
-            elif not self._is_excused(seen, suspect):
+            elif not self._is_excused(seen, suspect, alone=True):
                 return self._blamed(seen, suspect, sizes[suspect.call])
-        shown = goal.shown_in(seen)
-        if shown and goal.wrong and goal.right and not errors.alike(shown, goal.wrong, goal.right):
+        if goal.is_unchanged_in(seen) is False:
             self.passed_over |= bool(others)
             return None
         guilty = next((s for s in others[:_MOST_TRIED] if not self._is_excused(seen, s)), None)
@@ -95,18 +101,16 @@ class WrongValue(Question):
     def _likeliest(
         self, seen: Seen, goal: Goal, sizes: dict[int, dict[int, float]]
     ) -> Iterator[_Suspect]:
-        """A few of each kind. A call is judged only once the plain ones before it are used up."""
-        found, plain = list[_Suspect](), 0
+        """A few of each kind. A call is judged only once the clear ones before it are used up."""
+        found = list[_Suspect]()
         for call in seen.subject.calls:
             suspects = self._suspects(seen, call, goal, sizes.setdefault(call, {}))
             found += suspects
-            for suspect in (s for s in suspects if s.is_plain and not s.needs_proof):
-                if (plain := plain + 1) <= _MOST_TRIED:
-                    yield suspect
-        # Among small values rounding leaves more doubt, so the clearest error comes first.
+            yield from _varied(seen, [s for s in suspects if s.is_clear])
+        # Among small values rounding leaves more doubt, so the largest error comes first.
         found.sort(key=lambda s: -s.error.size)
-        yield from [s for s in found if not (s.is_plain or s.needs_proof)][:_MOST_TRIED]
-        yield from [s for s in found if s.needs_proof][:_MOST_TRIED]
+        yield from _varied(seen, [s for s in found if not (s.is_clear or s.needs_proof)])
+        yield from _varied(seen, [s for s in found if s.needs_proof])
 
     def _error(self, actual: Value, right: Value, nearby: Sequence[Value] = ()) -> errors.Error:
         return errors.measure(actual, right, nearby, self.tolerance) or errors.Error(0, 0.0)
@@ -131,14 +135,19 @@ class WrongValue(Question):
             if not (found := self._again(seen, call, targets, known)):
                 raise CannotTest(f"{self.judge.name} cannot run the program's ops")
         right = dict(zip(targets, found[0], strict=True))
-        measured = {n: errors.measure(values[n], right[n], (), self.tolerance) for n in targets}
-        sizes |= {n: error.size for n, error in measured.items() if error}
-        self.judged = max(self.judged, len(sizes))
-        if not (differing := [n for n, error in measured.items() if error and error.wrong]):
-            return []
-        if spoilt := self._spoilt(seen, call, differing, right, known):
+        differing = self._differing(values, right, sizes)
+        while spoilt := self._spoilt(seen, call, differing, right, known):
             values |= {n: right[n] for n in spoilt}
-            return self._suspects(seen, call, goal, sizes)
+            users = [n for n in targets if spoilt.intersection(function.cone([n], known).edge)]
+            again = (self._again(seen, call, users, known) or {}).get(0, ())
+            right |= (
+                changed := {n: right[n] for n in spoilt} | dict(zip(users, again, strict=False))
+            )
+            kept = (n for n in differing if n not in changed)
+            differing = sorted([*kept, *self._differing(values, changed, sizes)])
+        self.judged = max(self.judged, len(sizes))
+        if not differing:
+            return []
         moves = [errors.jitter] * _JITTERS + [errors.blur] * _JITTERS
         moved, suspects = self._again(seen, call, differing, known, moves) or {}, list[_Suspect]()
         for index, n in enumerate(differing):
@@ -149,6 +158,13 @@ class WrongValue(Question):
                 needs_proof = not self._error(values[n], right[n], wider).wrong
                 suspects.append(_Suspect(call, n, right[n], nearby, error, is_plain, needs_proof))
         return suspects
+
+    def _differing(
+        self, values: dict[int, Value], right: dict[int, Value], sizes: dict[int, float]
+    ) -> list[int]:
+        measured = {n: errors.measure(values[n], right[n], (), self.tolerance) for n in right}
+        sizes |= {n: error.size for n, error in measured.items() if error}
+        return [n for n, error in measured.items() if error and error.wrong]
 
     def _spoilt(
         self, seen: Seen, call: int, differing: list[int], right: dict[int, Value], known: set[int]
@@ -190,19 +206,23 @@ class WrongValue(Question):
         alone = self.faulty(seen.cut(suspect.call, [suspect.value])[0])
         return bool(alone and self._error(alone[0][0], suspect.right, suspect.nearby).wrong)
 
-    def _is_excused(self, seen: Seen, suspect: _Suspect) -> bool:
+    def _is_excused(self, seen: Seen, suspect: _Suspect, alone: bool = False) -> bool:
         if not self.excuses:
             return False
         workload, _ = seen.cut(suspect.call, [suspect.value])
         lane, actual = seen.subject.lane, seen.values[suspect.call][suspect.value]
         demoted = compiler_of(lane).demoted_types(flags.of_user(workload, lane))
         try:
-            excuse = reference_of(workload).excuse(workload, 0, 0, actual, demoted)
+            excuse = reference_of(workload).excuse(
+                workload, 0, 0, actual, demoted, relative=not suspect.is_plain
+            )
         except (MachineTrouble, stopping.OutOfTime):
             raise
         except CannotTest:
             return False
-        # Small values agree by the usual tolerance, whatever they are.
+        if alone and excuse is None:
+            self.on_proof()
+        # A tensor's small elements agree by the tolerance of its large ones, whatever they are.
         return excuse is not None and (suspect.is_plain or not excuse.agrees)
 
     def _blamed(self, seen: Seen, suspect: _Suspect, sizes: dict[int, float]) -> Blame:
@@ -214,6 +234,21 @@ class WrongValue(Question):
         )
         error = f"Against {self.judge.name}, it {mismatch.description if mismatch else 'differs'}"
         return Blame(seen, suspect.call, suspect.value, error, right, sizes)
+
+
+def _varied(seen: Seen, suspects: list[_Suspect]) -> list[_Suspect]:
+    """The few to try. What rounds badly in one layer of a model does so in each, so those with the
+    same ops as an earlier one wait for all others.
+    """
+    earlier = Counter[tuple[str, ...]]()
+
+    def repeats(suspect: _Suspect) -> int:
+        function = seen.subject.function(suspect.call)
+        steps = function.ops_among(seen.cone(suspect.call, [suspect.value]).steps)
+        earlier[ops := tuple(function.steps[at].place.op for at in steps)] += 1
+        return earlier[ops]
+
+    return sorted(suspects, key=repeats)[:_MOST_TRIED]
 
 
 def _is_computed(seen: Seen, call: int, value: int) -> bool:

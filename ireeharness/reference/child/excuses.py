@@ -20,18 +20,25 @@ _DEMOTIONS = {
 
 
 def find(
-    experiments: bench.Bench, call: int, result: int, actual: Value, demoted: Sequence[str]
+    experiments: bench.Bench,
+    call: int,
+    result: int,
+    actual: Value,
+    demoted: Sequence[str],
+    relative: bool,
 ) -> Excuse | None:
     plain = experiments.plain.get(call, [])
     if result >= len(plain) or plain[result].shape != actual.array.shape:
         return None
     with np.errstate(all="ignore"):
-        return _Account(experiments, call, result, actual).find(demoted)
+        return _Account(experiments, call, result, actual, relative).find(demoted)
 
 
 class _Account(Account):
-    def __init__(self, experiments: bench.Bench, call: int, result: int, actual: Value) -> None:
-        super().__init__("XLA", actual, experiments.plain[call][result])
+    def __init__(
+        self, experiments: bench.Bench, call: int, result: int, actual: Value, relative: bool
+    ) -> None:
+        super().__init__("XLA", actual, experiments.plain[call][result], relative)
         self._bench, self._call, self._result = experiments, call, result
         self._base: list[Rewrite] = []
 

@@ -22,7 +22,7 @@ _DISAGREE = "onnxruntime and onnx.reference disagree on it, and IREE agrees with
 
 
 def find(
-    bench: Bench, call: int, result: int, actual: Value, demoted: Sequence[str]
+    bench: Bench, call: int, result: int, actual: Value, demoted: Sequence[str], relative: bool
 ) -> Excuse | None:
     plain = bench.plain.results.get(call, [])
     if result >= len(plain):
@@ -31,7 +31,7 @@ def find(
         return RANDOM
     with np.errstate(all="ignore"):
         if plain[result].shape == actual.array.shape:
-            return _Account(bench, call, result, actual).find(demoted)
+            return _Account(bench, call, result, actual, relative).find(demoted)
         other = bench.outcome(arithmetic.Evaluated, ()).get(call)
         if other and other[result].shape == actual.array.shape:
             return None if Account("", actual, other[result]).open.any() else Excuse(_DISAGREE)
@@ -39,8 +39,8 @@ def find(
 
 
 class _Account(Account):
-    def __init__(self, bench: Bench, call: int, result: int, actual: Value) -> None:
-        super().__init__(bench.plain.name, actual, bench.plain.results[call][result])
+    def __init__(self, bench: Bench, call: int, result: int, actual: Value, relative: bool) -> None:
+        super().__init__(bench.plain.name, actual, bench.plain.results[call][result], relative)
         self._bench, self._call, self._result = bench, call, result
         self._shape = actual.array.shape
         self._demoted: list[str] = []

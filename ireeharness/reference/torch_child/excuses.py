@@ -20,7 +20,12 @@ from ireeharness.workload.spec import Excuse
 
 
 def find(
-    experiments: bench.Bench, call: int, result: int, actual: Value, demoted: Sequence[str]
+    experiments: bench.Bench,
+    call: int,
+    result: int,
+    actual: Value,
+    demoted: Sequence[str],
+    relative: bool,
 ) -> Excuse | None:
     if (call, result) in experiments.plain.random:
         return RANDOM
@@ -28,12 +33,14 @@ def find(
     if result >= len(plain) or plain[result].shape != actual.array.shape:
         return None
     with np.errstate(all="ignore"):
-        return _Account(experiments, call, result, actual).find(demoted)
+        return _Account(experiments, call, result, actual, relative).find(demoted)
 
 
 class _Account(Account):
-    def __init__(self, experiments: bench.Bench, call: int, result: int, actual: Value) -> None:
-        super().__init__("PyTorch", actual, experiments.plain.results[call][result])
+    def __init__(
+        self, experiments: bench.Bench, call: int, result: int, actual: Value, relative: bool
+    ) -> None:
+        super().__init__("PyTorch", actual, experiments.plain.results[call][result], relative)
         self._bench, self._call, self._result = experiments, call, result
         self._demoted: list[str] = []
 
