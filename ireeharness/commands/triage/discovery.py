@@ -12,7 +12,7 @@ from ireeharness.commands.triage.investigation import Investigation, Symptom
 from ireeharness.errors import CannotTest
 from ireeharness.results import Finding, Lane
 from ireeharness.results.signature import signature
-from ireeharness.trials import judge, memory
+from ireeharness.trials import memory
 from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.summary import fail
 from ireeharness.workload import Workload
@@ -137,8 +137,7 @@ class Discovery:
             unchecked = False
         if not unchecked:
             self.head_start.begin(self._lane, first)
-            if first.trial and (wrong := self.head_start.wait_for_proof()):
-                study.workload = judge.showing_wrong(study.workload, first.trial, wrong)
+            self.head_start.settle(first)
             if symptom := self._judged():
                 return symptom
             self.head_start.close()

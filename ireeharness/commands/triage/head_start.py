@@ -1,35 +1,24 @@
 """Looks for a large program's wrong op beside the experiments that find the layer.
 
-Both are mostly compilations, each of which keeps little more than one core busy. An op that is
-wrong by itself also settles that the difference is a fault, sooner than the reference can.
+Both are mostly compilations, each of which keeps little more than one core busy.
 """
 
-import threading
 import time
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from typing import Any
 
-from ireeharness.commands.triage import variations
-from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure, Lead
-from ireeharness.engines.select import prepare
-from ireeharness.errors import HarnessError
 from ireeharness.host import stopping, trouble
-from ireeharness.progress import activity
-from ireeharness.results import Fault, Finding, Lane
+from ireeharness.results import Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
 SHARE_FOR_THE_OP = 0.8
 """Of the remaining budget."""
 
-# An experiment that needs the same module waits for it, so each gets only a share of the time.
-_SHARE_AHEAD = 0.25
-# Without a proof, the rest is needed to ask the reference whether the difference is benign.
-_SHARE_FOR_PROOF = 0.5
 _MANY_DISPATCHES = 20
 
 Found = tuple[Lead, Failure | None]
@@ -43,9 +32,9 @@ def is_large(run: LaneRun) -> bool:
 
 class HeadStart:
     def __init__(self, study: Investigation) -> None:
-        self._study, self._threads = study, stopping.CancellableThreads(2)
-        self._proven, self._settled = False, threading.Event()
+        self._study, self._thread = study, stopping.CancellableThreads(1)
         self._begun: tuple[Failure, Future[Found]] | None = None
+        self._proof = Future[None]()
 
     def begin(self, lane: Lane, run: LaneRun) -> None:
         """If the run's results look wrong. They may yet turn out to be legal."""
@@ -63,35 +52,36 @@ class HeadStart:
         until = time.monotonic() + study.seconds_left * SHARE_FOR_THE_OP
 
         def prove() -> None:
-            self._proven = True
-            self._settled.set()
+            if not self._proof.done():
+                self._proof.set_result(None)
 
         def search() -> Found:
             with stopping.within(until - time.monotonic()), trouble.recognized():
                 return find.wrong_op_alone(failure, on_proof=prove)
 
-        self._begun = failure, (future := self._threads.submit(search))
-        future.add_done_callback(lambda _: self._settled.set())
-        self._threads.submit(self._compile_ahead, failure, until)
+        self._begun = failure, self._thread.submit(search)
 
-    def wait_for_proof(self) -> Finding | None:
-        """The finding that it began with, once an op is shown to be wrong by itself."""
-        if self._begun is None:
-            return None
-        with activity("Looking for the first wrong op"):
-            self._settled.wait(
-                min(self._study.seconds_left * _SHARE_FOR_PROOF, threading.TIMEOUT_MAX)
-            )
-        return self._begun[0].finding if self._proven else None
+    def settle(self, run: LaneRun) -> None:
+        """Waits until the reference has said whether the run's results are legal, which it then
+        remembers, or until an op is shown to be wrong by itself, which makes that needless.
+        """
+        study, trial = self._study, run.trial
+        if not (self._begun and run.setting and trial):
+            return
+        setting, seconds = replace(run.setting, workload=study.workload), study.seconds_left
 
-    def _compile_ahead(self, failure: Failure, until: float) -> None:
-        """Leaves in the cache what the rules will ask for. They meet any error again themselves."""
-        workload, runtimes = failure.workload, self._study.runtimes
-        for experiment in (X.ASAN_SYNC, X.VMVX):
-            seconds = (until - time.monotonic()) * _SHARE_AHEAD
-            with stopping.within(seconds), suppress(HarnessError, Fault, variations.NotApplicable):
-                for lane in variations.lanes(experiment, workload, failure.lane, runtimes):
-                    prepare(workload, lane, failure.limits_now)
+        def ask() -> None:
+            with stopping.within(seconds):
+                judge.against_computed(setting, trial)
+
+        thread = stopping.CancellableThreads(1)
+        try:
+            either: list[Future[Any]] = [thread.submit(ask), self._proof]
+            done = wait(either, return_when=FIRST_COMPLETED).done
+        finally:
+            thread.cancel()
+        if either[0] not in done:
+            study.workload = judge.showing_wrong(study.workload, trial, self._begun[0].finding)
 
     def result(self, failure: Failure) -> Found | None:
         """What it finds of that very failure. `None` unless that has an op."""
@@ -106,4 +96,4 @@ class HeadStart:
 
     def close(self) -> None:
         self._begun = None
-        self._threads.cancel()
+        self._thread.cancel()

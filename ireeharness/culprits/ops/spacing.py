@@ -13,6 +13,9 @@ from ireeharness.culprits.ops.outline import Function
 
 # A value with several users ends a piece for each of them. Beyond so many, it is mostly a constant.
 _MOST_USERS = 3
+# IREE joins ops on single elements into one dispatch, where each value that is returned takes a
+# binding of its own. The runtime refuses a dispatch with more than 32.
+_MOST_SCALARS = 16
 _STEP = 1.1
 
 
@@ -20,6 +23,9 @@ def choose(
     function: Function, sizes: Mapping[int, int], known: Collection[int], most: int, room: float
 ) -> list[int]:
     """At most `most` of the values in `sizes`, and `room` bytes. `known` are watched anyway."""
+    scalars = [v for v in sizes if all(size == 1 for size in function.types[v].dims or ())]
+    left_out = set(scalars) - set(scalars[:: math.ceil(len(scalars) / _MOST_SCALARS) or 1])
+    sizes = {value: size for value, size in sizes.items() if value not in left_out}
     if len(sizes) <= most and sum(sizes.values()) <= room:
         return list(sizes)
     users = Counter(value for step in function.steps for value in set(step.uses))
@@ -27,8 +33,7 @@ def choose(
         value: math.sqrt(1 + size / room * most) / min(users[value] or 1, _MOST_USERS)
         for value, size in sizes.items()
     }
-    # In those units, no piece has more than this many values.
-    length = min(prices.values())
+    length = 1 / max(prices.values())  # at which every value is chosen
     while True:
         chosen = _cuts(function, {v: price * length for v, price in prices.items()}, known)
         if len(chosen) <= most and sum(sizes[value] for value in chosen) <= room:

@@ -44,8 +44,9 @@ class _Account(Account):
 
     def find(self, narrowed: Sequence[str]) -> Excuse | None:
         demotion = partial(self._demotion, narrowed)
-        steps = (demotion, self._openings, self._denormals, self._rounding, self._overflow)
-        return self.settle(steps)
+        # In a large program each experiment takes a minute or more, so the likelier come first.
+        inexact = (self._denormals_kept, self._rounding, self._denormals, self._overflow)
+        return self.settle((demotion, self._openings, *inexact))
 
     def _demotion(self, narrowed: Sequence[str]) -> None:
         for name, rewrite in _DEMOTIONS.items():
@@ -57,6 +58,12 @@ class _Account(Account):
         for opening in openings.OPENINGS:
             if self.open.any() and (outcomes := self._outcomes(opening.rewrite, openings.CHOICES)):
                 self.opening("StableHLO", opening.cause, outcomes, opening.reorders)
+
+    def _denormals_kept(self) -> None:
+        """Where XLA has flushed them and IREE has not, that would pass for rounding too."""
+        for exact in self._outcomes(precision.widened):
+            if (self.open & self.close(self.actual, exact)).any():
+                self._denormals()
 
     def _denormals(self) -> None:
         exact = self._outcomes(precision.widened)
@@ -72,7 +79,7 @@ class _Account(Account):
         (exact,) = self._outcomes(precision.widened) or [self.plain]
         noisy = partial(self._outcomes, precision.noisy, NOISY_RUNS)
         sequential = partial(self._outcomes, precision.sequential, 2)
-        self.rounding(exact, [(noisy, NOISE_MARGIN), (sequential, ORDER_MARGIN)])
+        self.rounding(exact, [(sequential, ORDER_MARGIN), (noisy, NOISE_MARGIN)])
 
     def _overflow(self) -> None:
         is_narrow = self.tolerance > tolerance_of("f32")
