@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ireeharness.culprits.ops import errors, watching
+from ireeharness.culprits.ops import errors, spacing, watching
 from ireeharness.culprits.ops.narrowing import Goal, Narrowing
 from ireeharness.culprits.ops.outline import Function, Step, Type
 from ireeharness.culprits.ops.program import Program
@@ -19,7 +19,7 @@ from ireeharness.results import Lane
 from ireeharness.results.report import Place
 from ireeharness.workload import Call, Value, Workload
 
-TENSOR = Type("i64", (1,), is_tensor=True)
+TENSOR = Type("i64", (2,), is_tensor=True)
 
 
 @st.composite
@@ -85,7 +85,7 @@ def runner(edits, is_wrong):
 
 
 def narrow(function, is_wrong, room):
-    edits, given = {}, Value(np.array([1]), "i64")
+    edits, given = {}, Value(np.array([1, 1]), "i64")
     workload = Workload("made-up", Path("whole"), (Call("main", (given,)),))
     subject = Subject(workload, Lane(), MadeUp({"main": function}, edits), (0,))
     sound = runner(edits, lambda *_: False)
@@ -202,6 +202,41 @@ def test_a_faint_error_of_an_op_by_itself_comes_before_a_plain_one_that_needs_ou
     subject = Subject(workload, Lane(), MadeUp({"main": function}, edits), (0,))
     question = WrongValue(runner(True), Party("", runner(False)), False)
     assert question.blame(subject.watch({"main": [1]}, question.run), Goal((2,))).value == 2
+
+
+@given(functions(), st.data(), st.integers(1, 30), st.integers(100, 1000))
+def test_the_watched_values_keep_to_their_limits(function, data, most, room):
+    sizes = {value: data.draw(st.integers(1, 100)) for value in function.watchable}
+    chosen = spacing.choose(function, sizes, (), most, room)
+    assert 0 < len(chosen) <= most
+    assert sum(sizes[value] for value in chosen) <= room
+    if len(sizes) <= most and sum(sizes.values()) <= room:
+        assert chosen == list(sizes)
+
+
+def residual_blocks(blocks, length, kind=TENSOR):
+    """Each is a chain of ops, whose last also uses the block's input."""
+    steps = [
+        Step(Place("add", None), "computes", (at, at + 1 - length)[: 1 + ends], (at + 1,))
+        for at in range(blocks * length)
+        for ends in [(at + 1) % length == 0]
+    ]
+    return Function("main", 1, tuple(steps), (len(steps),), (kind,) * (len(steps) + 1))
+
+
+def test_no_piece_runs_through_many_residual_blocks():
+    function = residual_blocks(100, 23)
+    sizes = {value: 10**6 if value % 5 == 0 else 1 for value in function.watchable}
+    chosen = spacing.choose(function, sizes, (), 200, 10**7)
+    pieces = [function.cone([value], set(chosen)).steps for value in (*chosen, *function.returned)]
+    assert max(map(len, pieces)) <= 3 * 23
+
+
+def test_few_scalars_are_watched_at_once():
+    function = residual_blocks(10, 10, Type("f32", (), is_tensor=True))
+    assert (
+        8 <= len(spacing.choose(function, dict.fromkeys(function.watchable, 4), (), 700, 1e6)) <= 16
+    )
 
 
 @given(functions(), st.data())

@@ -1,5 +1,6 @@
 """The first wrong op, with a compiler that gets the op at `bad.py:7` wrong."""
 
+import threading
 from dataclasses import replace
 
 import pytest
@@ -251,6 +252,15 @@ def test_it_is_named_where_only_some_values_fit_in_memory(tmp_path, monkeypatch)
     assert (lead.source, lead.culprit.group) == ("bad.py:7", [])
 
 
+@pytest.mark.gate
+def test_it_is_named_among_more_scalars_than_a_dispatch_can_return(tmp_path):
+    S = "tensor<f32>"
+    lines = [f"%v{n + 1} = stablehlo.add %v{n}, %v0 : {S} {BAD * (n == 30)}" for n in range(48)]
+    text = "\n".join([f"func.func @main(%v0: {S}) -> {S} {{", *lines, f"return %v48 : {S} }}"])
+    lead = lead_for(failure_of(tmp_path, text, "stablehlo.add", ["f32=1"]))
+    assert (lead.source, lead.culprit.group) == ("bad.py:7", [])
+
+
 def test_a_value_behind_a_barrier_depends_on_its_own_operand_alone(tmp_path):
     (program := tmp_path / "program.mlir").write_text(f"""
     func.func @main(%x: {T}) -> {T} {{
@@ -265,17 +275,58 @@ def test_a_value_behind_a_barrier_depends_on_its_own_operand_alone(tmp_path):
     assert [function.steps[at].place.op for at in ops] == ["stablehlo.negate"]
 
 
-@pytest.mark.gate
-def test_in_a_large_program_guesses_are_first_tried_on_the_op_alone(tmp_path):
+def triage_of_many_dispatches(tmp_path):
+    """It adds its input 24 times, and the compiler subtracts it once."""
     lines = [
         f"%s{n} = stablehlo.add %v{n}, %v0 : {T} {BAD if n == 9 else ''}\n"
         f"%v{n + 1} = stablehlo.optimization_barrier %s{n} : {T}"
         for n in range(24)
     ]
-    text = "\n".join([f"func.func @main(%v0: {T}) -> {T} {{", *lines, f"return %v24 : {T} }}"])
-    (program := tmp_path / "program.mlir").write_text(text)
+    head = f"func.func @main(%v0: {T}) -> {T} {{"
+    (program := tmp_path / "program.mlir").write_text(
+        "\n".join([head, *lines, f"return %v24 : {T} }}"])
+    )
     lane = api.Lane(compiler=str(planting.compiler(tmp_path, "bad.py", "stablehlo.add")))
-    verdict = api.triage(api.load(program, api.WorkloadOptions(inputs=X)), lane).verdict
+    return api.triage(api.load(program, api.WorkloadOptions(inputs=X)), lane).verdict
+
+
+@pytest.fixture
+def reference_without_time(monkeypatch):
+    """It runs out of time on the whole program, once the op search has had its turn."""
+    real, searched = judge.find_excuse, threading.Event()
+    search = find.wrong_op_alone
+
+    def wrong_op_alone(*arguments, **more):
+        try:
+            return search(*arguments, **more)
+        finally:
+            searched.set()
+
+    def find_excuse(setting, *more):
+        if setting.workload.program.parent.parent.name == "program":
+            return real(setting, *more)
+        while not searched.wait(0.05):
+            stopping.check_cancelled()
+        raise stopping.OutOfTime("It did not finish")
+
+    monkeypatch.setattr(find, "wrong_op_alone", wrong_op_alone)
+    monkeypatch.setattr(judge, "find_excuse", find_excuse)
+
+
+@pytest.mark.gate
+@pytest.mark.usefixtures("reference_without_time")
+def test_a_slight_difference_that_nothing_has_settled_is_undetermined(tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "usable_memory", lambda: 1)
+    verdict = triage_of_many_dispatches(tmp_path)
+    assert (verdict.layer, verdict.next_step) == ("undetermined", "Raise --budget.")
+    assert any("of memory" in gap for gap in verdict.not_checked)
+
+
+@pytest.mark.gate
+@pytest.mark.usefixtures("reference_without_time")
+def test_in_a_large_program_the_op_settles_it_and_guesses_are_first_tried_on_that(tmp_path):
+    verdict = triage_of_many_dispatches(tmp_path)
+    assert verdict.layer == "compiler"
     assert (verdict.culprit.op, verdict.source) == ("stablehlo.add", "bad.py:7")
     assert "cut out around it fails too" in verdict.summary
     # What fails on the op is not tried on the program, and what passes there is.

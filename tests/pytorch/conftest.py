@@ -28,7 +28,7 @@ class Asked:
 
     def excuse(self, actual, result=0, demoted=()):
         actual = values.parse(actual) if isinstance(actual, str) else Value.of(actual)
-        found = self._serve("excuses:find", 0, result, actual, demoted)
+        found = self._serve("excuses:find", 0, result, actual, demoted, False)
         return found and found.reason
 
 

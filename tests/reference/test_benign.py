@@ -22,11 +22,11 @@ from ireeharness.workload.spec import BuiltinOptions
 def explain():
     """What `XlaReference.excuse` does, without the seconds that a child takes to start."""
 
-    def ask(workload, actual, lane=None):
+    def ask(workload, actual, lane=None, relative=False):
         actual = values.parse(actual) if isinstance(actual, str) else Value.of(actual)
         demoted = compiler_of(Lane()).demoted_types((lane or Lane()).compile_flags)
         with bench.opened(Job.of(workload)) as opened:
-            excuse = excuses.find(opened, 0, 0, actual, demoted)
+            excuse = excuses.find(opened, 0, 0, actual, demoted, relative)
         return excuse and excuse.reason
 
     return ask
@@ -185,6 +185,15 @@ def test_denormals_may_be_kept(program, explain):
     workload = program(lambda x, y, z: x * y * z * z, "f32=1e-20", "f32=1e-20", "f32=1e19")
     assert "denormal" in explain(workload, "f32=0.01")
     assert explain(workload, "f32=0.5") is None
+
+
+def test_small_values_are_judged_by_their_own_size_on_request(program, explain):
+    terms = np.random.default_rng(0).standard_normal(4096).astype("f") * np.float32(1e-9)
+    terms = np.concatenate([terms, -terms[::-1] * np.float32(1 + 1e-6)])
+    workload, in_order = program(jnp.sum, terms), np.cumsum(terms)[-1]
+    assert "agrees" in explain(workload, "f32=1e-9")
+    assert explain(workload, "f32=1e-9", relative=True) is None
+    assert "Rounding" in explain(workload, in_order, relative=True)
 
 
 def test_nan_and_a_wrong_shape_have_no_excuse(program, explain):

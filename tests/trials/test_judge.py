@@ -10,7 +10,7 @@ from ireeharness.engines.base import Trial
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.select import prepare
 from ireeharness.frontends.load import load
-from ireeharness.host import releases
+from ireeharness.host import releases, stopping
 from ireeharness.results import Lane, Limits
 from ireeharness.results.lane import EVERY_SITE
 from ireeharness.trials import judge
@@ -76,6 +76,40 @@ def test_the_users_own_expectation_stays_and_has_no_excuse(setting):
     )
     assert [f.details["output"] for f in judge.against_user(setting, trial)] == [0]
     assert judge.against_computed(setting, trial, ask=False).fault.details["output"] == 1
+
+
+def judged(setting, excuse, actual, shown_wrong=None):
+    """The fault of a result that should be 100, with a reference that has this `excuse`."""
+    workload = replace(setting.workload, reference=SimpleNamespace(excuse=excuse))
+    held = judge.expecting(workload, {0: parse_all(["f32=100"])}, "X")
+
+    def fault(workload, text):
+        trial = Trial(Perturbation(), {0: parse_all([text])})
+        ask = text is actual
+        return trial, judge.against_computed(replace(setting, workload=workload), trial, ask).fault
+
+    if shown_wrong:
+        held = judge.showing_wrong(held, *fault(held, shown_wrong))
+    return fault(held, actual)[1]
+
+
+def test_only_a_result_like_one_that_was_shown_wrong_is_not_asked_about(setting):
+    def legal(*_):
+        return Excuse("legal")
+
+    assert judged(setting, legal, "f32=105.001", shown_wrong="f32=105")
+    assert not judged(setting, legal, "f32=103", shown_wrong="f32=105")
+
+
+@pytest.mark.parametrize(("actual", "in_doubt"), [("101", True), ("150", False), ("nan", False)])
+def test_a_slight_difference_stays_in_doubt_if_the_reference_runs_out_of_time(
+    setting, actual, in_doubt
+):
+    def too_slow(*_):
+        raise stopping.OutOfTime("It did not finish")
+
+    assert ("may_be_benign" in judged(setting, too_slow, f"f32={actual}").details) == in_doubt
+    assert "may_be_benign" not in judged(setting, lambda *_: None, f"f32={actual}").details
 
 
 def test_legal_differences_do_not_hide_a_wrong_call_after_them(setting):
