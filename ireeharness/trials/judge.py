@@ -139,7 +139,7 @@ def against_computed(setting: Setting, trial: Trial, ask: bool = True) -> Judgem
 
 
 def _is_gross(mismatch: Mismatch, due: Value) -> bool:
-    sizes = np.abs(due.array.astype(np.complex64))
+    sizes = np.abs(due.array.astype(np.complex128))
     largest = float(sizes[np.isfinite(sizes)].max(initial=0))
     return not mismatch.count or mismatch.largest_error >= GROSS_ERROR * largest
 

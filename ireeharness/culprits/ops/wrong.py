@@ -140,9 +140,8 @@ class WrongValue(Question):
             values |= {n: right[n] for n in spoilt}
             users = [n for n in targets if spoilt.intersection(function.cone([n], known).edge)]
             again = (self._again(seen, call, users, known) or {}).get(0, ())
-            right |= (
-                changed := {n: right[n] for n in spoilt} | dict(zip(users, again, strict=False))
-            )
+            changed = {n: right[n] for n in spoilt} | dict(zip(users, again, strict=False))
+            right |= changed
             kept = (n for n in differing if n not in changed)
             differing = sorted([*kept, *self._differing(values, changed, sizes)])
         self.judged = max(self.judged, len(sizes))
