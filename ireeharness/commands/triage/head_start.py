@@ -5,20 +5,27 @@ Both are mostly compilations, each of which keeps little more than one core busy
 
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ireeharness.commands.triage import variations
+from ireeharness.commands.triage.evidence import Experiment as X
 from ireeharness.commands.triage.investigation import Investigation
 from ireeharness.culprits.ops import find
 from ireeharness.culprits.search import Failure, Lead
+from ireeharness.engines.select import prepare
+from ireeharness.errors import HarnessError
 from ireeharness.host import stopping, trouble
-from ireeharness.results import Finding, Lane
+from ireeharness.results import Fault, Finding, Lane
 from ireeharness.trials import judge
 from ireeharness.trials.lane import LaneRun
 
 SHARE_FOR_THE_OP = 0.8
 """Of the remaining budget."""
 
+# An experiment that needs the same module waits for it, so each gets only a share of the time.
+_SHARE_AHEAD = 0.25
 _MANY_DISPATCHES = 20
 
 Found = tuple[Lead, Failure | None]
@@ -60,6 +67,18 @@ class HeadStart:
                 return find.wrong_op_alone(failure, on_proof=prove)
 
         self._begun = failure, self._thread.submit(search)
+        self._thread.submit(self._compile_ahead, failure, until)
+
+    def _compile_ahead(self, failure: Failure, until: float) -> None:
+        """Leaves in the cache what the rules will ask for, from the last on, as they may have begun
+        with the first. They meet any error again themselves.
+        """
+        workload, runtimes = failure.workload, self._study.runtimes
+        for experiment in (X.VMVX, X.ASAN_SYNC):
+            seconds = (until - time.monotonic()) * _SHARE_AHEAD
+            with stopping.within(seconds), suppress(HarnessError, Fault, variations.NotApplicable):
+                for lane in variations.lanes(experiment, workload, failure.lane, runtimes):
+                    prepare(workload, lane, failure.limits_now)
 
     def settle(self, run: LaneRun) -> None:
         """Waits until the reference has said whether the run's results are legal, which it then
