@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -91,13 +91,12 @@ def write_file(path: Path, text: str) -> None:
 
 def finish(report: Report, files: ReportFiles) -> int:
     """Returns the exit status. A report that cannot be written spoils only a clean one."""
-    from ireeharness.reports import terminal
-
-    report.origin = report.origin or files.origin
     failures: list[str] = []
-    # The files come first, as a reader of the screen can keep us waiting. The work is done, so
-    # there is nothing left to interrupt.
-    with suppress(KeyboardInterrupt), interrupts.deferred():
+    with interrupts.too_late():
+        from ireeharness.reports import terminal
+
+        report.origin = report.origin or files.origin
+        # The files come first, as a reader of the screen can keep us waiting.
         for name in sorted(files.paths, key=lambda name: files.paths[name] == _STDOUT):
             renderer = importlib.import_module(f"ireeharness.reports.{name}")
             with _noting(failures, f"--{name} {files.paths[name]}"):

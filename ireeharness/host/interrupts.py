@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -60,6 +60,13 @@ def deferred() -> Iterator[None]:
     if _state.pending:
         _state.pending = False
         raise KeyboardInterrupt
+
+
+@contextmanager
+def too_late() -> Iterator[None]:
+    """For writing down work that is done. An interruption meanwhile shows only in `received`."""
+    with suppress(KeyboardInterrupt), deferred():
+        yield
 
 
 def _handle(_number: int, _frame: object) -> None:

@@ -146,6 +146,7 @@ def test_no_finding_no_traceback_and_no_lost_trial(
     process.terminate()
 
     status, text, report = outcome(process)
+    assert report, (status, text)
     (lane,) = report["lanes"]
     assert (lane["findings"], lane["failures"]) == ([], 0), text
     assert status in ((130,) if fault in HARMLESS else (125, 130)), text

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -35,8 +36,7 @@ def test_nohup_is_respected(spawn, until, outcome, tmp_path):
     assert outcome(process)[0] == 0
 
 
-@pytest.mark.parametrize("module", ["click", "ireeharness.cli.options", "numpy"])
-def test_ctrl_c_while_importing(module):
+def interrupted_at_import(module, *arguments):
     code = (
         "import os, runpy, signal, sys\n"
         "def hook(event, details):\n"
@@ -45,8 +45,30 @@ def test_ctrl_c_while_importing(module):
         "sys.addaudithook(hook)\n"
         "runpy.run_module('ireeharness', run_name='__main__')"
     )
-    done = subprocess.run([sys.executable, "-c", code, "run", "--", "true"], capture_output=True)
-    assert (done.returncode, b"Traceback" in done.stderr) == (130, False)
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True)
+    assert b"Traceback" not in done.stderr
+    return done.returncode
+
+
+@pytest.mark.parametrize("module", ["click", "ireeharness.cli.options", "numpy"])
+def test_ctrl_c_while_importing(module):
+    assert interrupted_at_import(module, "run", "--", "true") == 130
+
+
+def test_ctrl_c_after_the_work_is_done_loses_no_report(tmp_path):
+    file = tmp_path / "r.json"
+    assert interrupted_at_import("rich", "run", f"--json={file}", "--", "false") == 1
+    assert json.loads(file.read_text())["lanes"][0]["status"] == "fail"
+
+
+def test_ctrl_c_while_a_campaign_is_summed_up_loses_no_report(tmp_path):
+    """No trial is waited for, so only the summary needs SciPy, for the rate's interval."""
+    book, file, script = tmp_path / "j", tmp_path / "r.json", "exit $((IREEHARNESS_SEED % 2))"
+    campaign = ["stress", "--trials=4", f"--journal={book}", f"--json={file}"]
+    assert interrupted_at_import("nothing", *campaign, "--", "sh", "-c", script) == 1
+    file.unlink()
+    assert interrupted_at_import("scipy", *campaign, "--resume", "--", "sh", "-c", script) == 130
+    assert json.loads(file.read_text())["stress"]["failures"] == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

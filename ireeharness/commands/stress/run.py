@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import wait
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from ireeharness.engines.holds.sites import SiteMismatch
 from ireeharness.engines.kinds import Engine
 from ireeharness.engines.select import choose, prepare
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import cache, trouble
+from ireeharness.host import cache, interrupts, trouble
 from ireeharness.host.machine import usable_memory
 from ireeharness.progress import activity
 from ireeharness.results import Lane, Limits, Report
@@ -81,7 +81,11 @@ def stress(
         arguments=None if arguments is None else tuple(arguments),
     )
     run = LaneRun(blank_result(lane))
-    with cache.in_use(), journals.opened(campaign, journal, resume) as book:
+    with (
+        ExitStack() as summing_up,
+        cache.in_use(),
+        journals.opened(campaign, journal, resume) as book,
+    ):
         _require_within(wanted, book)
         batches = BatchScheduler(book, wanted, duration, fail_fast)
         with run.running():
@@ -97,11 +101,13 @@ def stress(
                         batches.run(pool, lambda tally: update(so_far(tally)))
             finally:
                 run.tally = batches.tally
-    if run.result.status == "skip" and not run.result.reason:
-        run.result.reason = "No trial finished within --duration."
-    report = report_of("stress", campaign, run, batches.seconds)
+                summing_up.enter_context(interrupts.too_late())
+        if run.result.status == "skip" and not run.result.reason:
+            run.result.reason = "No trial finished within --duration."
+        report = report_of("stress", campaign, run, batches.seconds)
     assert isinstance(report.stress, Summary)
     report.stress.unfinished = not batches.is_finished
+    report.interrupted = run.interrupted = run.interrupted or interrupts.received()
     if (run.interrupted or run.refusal or run.result.machine_trouble) and run.tally.trials:
         report.notes.append(f"Add --resume to go on from here. The journal is {book.path}")
     if run.tally.failures and not run.interrupted and lane.holds in ((), EVERY_SITE):
