@@ -7,11 +7,13 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ireeharness.host import releases
+from ireeharness.host import releases, threads
 from tests.culprits import answers
 
 pytest_plugins = ["tests.inject.plugin"]
@@ -132,3 +134,15 @@ def until():
         return value
 
     return wait
+
+
+@pytest.fixture
+def darwins_psutil(monkeypatch):
+    """In this process, every other one is "running" unless it is stopped, as on macOS."""
+    status = psutil.Process.status
+
+    def as_on_darwin(process):
+        return own if (own := status(process)) == psutil.STATUS_STOPPED else psutil.STATUS_RUNNING
+
+    monkeypatch.setattr(psutil.Process, "status", as_on_darwin)
+    monkeypatch.setattr(threads, "psutil", SimpleNamespace(LINUX=False, Error=psutil.Error))

@@ -51,8 +51,8 @@ def environment(env: Mapping[str, str]) -> dict[str, str]:
     passed = {n: v for n, v in os.environ.items() if n.startswith("IREE_")} | dict(env)
     for name in ("ASAN_OPTIONS", "TSAN_OPTIONS"):
         # As on Linux: an exit status after a report, and no second report on the abort.
-        given = env.get(name) or os.environ.get(f"SIMCTL_CHILD_{name}") or os.environ.get(name)
-        passed[name] = ":".join(filter(None, ["abort_on_error=0", given]))
+        given = env.get(name) or os.environ.get(name), os.environ.get(f"SIMCTL_CHILD_{name}")
+        passed[name] = ":".join(filter(None, ["abort_on_error=0", *given]))
     return {f"SIMCTL_CHILD_{name}": value for name, value in passed.items()}
 
 
@@ -71,7 +71,9 @@ class Spawned(Child):
         memory_limit: int | None = None,
     ) -> None:
         self.dump: Dump | None = None
-        """The stacks at a crash or a hang, after `finish`."""
+        """The stacks in the system's report of a crash or a hang, after `finish`."""
+        self.wants_report = True
+        """Whether `finish` waits for that report."""
         self._argv = [os.fspath(word) for word in argv]
         self._mark = secrets.token_hex(16)
         self._program: psutil.Process | None = None
@@ -123,7 +125,7 @@ class Spawned(Child):
             self._janitor = None
 
     def finish(self, stopped: Stop | None = None) -> Ended:
-        if hung := stopped in HANGS:
+        if hung := stopped in HANGS and self.wants_report:
             self.send_signal(signal.SIGABRT)  # for a crash report, which has every thread's stack
             self.wait(_ABORT_SECONDS)
         ended = super().finish(stopped)
@@ -132,6 +134,8 @@ class Spawned(Child):
             return ended
         if number == signal.SIGABRT and _LOADER_ERROR.search(ended.output) and not hung:
             return replace(ended, returncode=_CANNOT_EXECUTE)  # it aborts before the program runs
+        if not self.wants_report:
+            return replace(ended, returncode=-number)
         report = None if number in (signal.SIGKILL, signal.SIGTERM) else self._await_report()
         text = crash_reports.for_log(report) if report else "\nNo crash report was written.\n"
         self.dump = crash_reports.as_dump(text, hung=hung)

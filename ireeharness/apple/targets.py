@@ -10,7 +10,7 @@ from ireeharness.apple.platforms import IOS, MACOS, SIMULATOR, Platform
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.host.python import module_command
-from ireeharness.results import Sanitizer
+from ireeharness.results import Lane, Sanitizer
 from ireeharness.toolchain.flags import for_kernels
 
 
@@ -55,6 +55,12 @@ _WIDTH_NOTE = "TSan does not see the kernels' accesses that are wider than 16 by
 def host_target() -> str | None:
     """This machine's target if it is a Mac."""
     return f"macos-{host.machine()}" if sys.platform == "darwin" else None
+
+
+def is_on_darwin(lane: Lane) -> bool:
+    if lane.target in TARGETS:
+        return TARGETS[lane.target].platform is not None
+    return host_target() is not None
 
 
 def compile_settings(

@@ -14,6 +14,7 @@ from ireeharness.results import Report
 @click.option("--simulator", metavar="NAME", help="Or a UDID. By default a booted or a new one.")
 @click.option("--ios-version", metavar="VERSION", help="The newest installed by default.")
 @click.option("--trials", metavar="N", type=COUNT, default=1, help="For each lane.")
+@click.option("--chaos", is_flag=True, help="Perturb the schedules of those trials.")
 @click.option("--triage", is_flag=True, help="Choose the experiments, and give a verdict.")
 @click.option("--budget", type=DURATION, help="For --triage; 10 minutes by default.")
 @click.option(
@@ -27,6 +28,7 @@ def command(
     simulator: str | None,
     ios_version: str | None,
     trials: int,
+    chaos: bool,
     triage: bool,
     budget: float | None,
     collect: Path | None,
@@ -43,6 +45,8 @@ def command(
 
     if triage and trials > 1:
         raise UsageError("--triage chooses its own number of trials", "Leave out --trials.")
+    if chaos and trials == 1:
+        raise UsageError("--chaos is for --trials", "Give --trials, such as 100, and no --triage.")
     if budget and not triage:
         raise UsageError("--budget is for --triage", "Add --triage, or use --trials.")
     options = plan.SimulatorOptions(
@@ -66,5 +70,10 @@ def command(
     seconds = (budget or DEFAULT_BUDGET) if triage else None
     what = (workload, request.base, request.limits, options)
     return run.ios(
-        *what, seed=request.seed, trials=trials, collect_to=collect, triage_budget=seconds
+        *what,
+        seed=request.seed,
+        trials=trials,
+        chaos=chaos,
+        collect_to=collect,
+        triage_budget=seconds,
     )

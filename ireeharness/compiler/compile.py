@@ -112,7 +112,7 @@ def _target(workload: Workload, lane: Lane, stock: bool) -> _Target:
         target_flags, env, notes = targets.compile_settings(target, lane.sanitizer)
     # The probe is built for this machine, and a launcher runs the module on another.
     unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
-    probe = None if unprobed else plan(workload, lane)
+    probe = None if stock and lane.sanitizer != "plain" else plan(workload, lane)
     if unprobed and not target and lane.target_backend == "llvm-cpu":
         target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
     return _Target(target_flags, env, notes, probe)

@@ -76,7 +76,7 @@ def invoke(
     argv = [str(compiler.tool(tool)), "-", *flags]
     with shell_safe_scratch() as scratch, source_of(program) as source:
         stacks = scratch / "stacks"
-        env = {**env, **sentinel.environment(stacks), **environment(compiler, scratch)}
+        env = {**env, **sentinel.environment(argv[0], stacks), **environment(compiler, scratch)}
         with Child(argv, env=env, stdin=source, memory_limit=limits.memory) as child:
             watchdog = Watchdog(patience, timeout, limits.deadline)
             watchdog.is_asleep, watchdog.wanted_cores = child.is_asleep, child.wanted_cores

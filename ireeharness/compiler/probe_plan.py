@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from ireeharness import locations
+from ireeharness.apple import inserted
 from ireeharness.compiler.ir import dump
 from ireeharness.compiler.tools import Ability, Compiler, compiler_of
 from ireeharness.errors import CannotTest, UsageError
@@ -72,6 +73,8 @@ class ProbePlan:
     finds_leaks: bool = False
     dumps: bool = False
     linker: Path | None = None
+    library: Path | None = None
+    """The probe's build for the simulator, in a lane that runs there."""
 
     def compile_flags(self, out: Path) -> list[str]:
         """A plain lane's flags only ask for a dump: its module is what stock IREE gives."""
@@ -114,14 +117,16 @@ class ProbePlan:
             notes.append(_STACK_ARRAYS)
         if self.kernels == "probed" and platform.machine() != "x86_64":
             notes.append(_ASSEMBLY)
-        if self.kernels == "stock":
+        if self.kernels == "stock" and not self.library:  # the target has its own notes
             notes.append(_STOCK[self.sanitizer])
         return notes
 
 
 def plan(workload: Workload, lane: Lane) -> ProbePlan | None:
-    """`None` if this is a plain lane that goes without the probe."""
+    """`None` for a plain lane that goes without the probe, and where the probe cannot reach."""
     program, prebuilt = workload.program, workload.is_prebuilt
+    if lane.launcher or (lane.target and not workload.is_executable):
+        return _elsewhere(workload, lane)
     if workload.is_executable:
         wanted = (lane.probe or lane.sanitizer != "plain") and _obstacle(None) is None
         leaks = lane.sanitizer == "asan" and sanitizers.can_find_leaks(())
@@ -132,8 +137,7 @@ def plan(workload: Workload, lane: Lane) -> ProbePlan | None:
         kernels = "none"
     elif prebuilt:
         kernels = _kernels_of(program, lane.sanitizer)
-    own_dumps = any("mlir-print-ir" in flag for flag in lane.compile_flags)
-    dumps = native and not prebuilt and not own_dumps
+    dumps = _dumps(workload, lane)
     obstacle = _obstacle(compiler_of(lane) if native and not prebuilt else None)
     if lane.sanitizer == "plain":
         wanted = native and (lane.probe or lane.chaos) and obstacle is None
@@ -159,6 +163,31 @@ def plan(workload: Workload, lane: Lane) -> ProbePlan | None:
         dumps=dumps,
         linker=releases.get().tool("iree-lld") if links else None,
     )
+
+
+def _elsewhere(workload: Workload, lane: Lane) -> ProbePlan | None:
+    """Of other machines, the probe reaches only the simulator. Kernels there are stock IREE's."""
+    sanitizer, program = lane.sanitizer, workload.program
+    library = inserted.libraries(lane).paths.get("probe")
+    if library is None or (sanitizer == "plain" and not (lane.probe or lane.chaos)):
+        return None
+    if workload.is_executable:
+        return ProbePlan(sanitizer, "unknown", program, library=library)
+    kernels: Kernels = "plain" if sanitizer == "plain" else "stock"
+    if lane.target_backend != "llvm-cpu":
+        kernels, fits = "none", sanitizer != "plain"
+    elif workload.is_prebuilt:
+        fits = detect.flavour_of(program) == sanitizer
+    else:
+        fits = _obstacle(compiler_of(lane)) is None
+    own_runtime, dumps = sanitizer != "plain", _dumps(workload, lane)
+    planned = ProbePlan(sanitizer, kernels, program, own_runtime, dumps=dumps, library=library)
+    return planned if fits else None
+
+
+def _dumps(workload: Workload, lane: Lane) -> bool:
+    own_dumps = any("mlir-print-ir" in flag for flag in lane.compile_flags)
+    return lane.target_backend == "llvm-cpu" and not workload.is_prebuilt and not own_dumps
 
 
 def _obstacle(compiler: Compiler | None) -> CannotTest | None:

@@ -13,7 +13,8 @@ _IDENTITY_DEPTH = 3
 _FIRST_PAGE = 4096
 
 _SIGNAL_RETURN = re.compile(r"__restore_rt|_sigtramp|__kernel_rt_sigreturn|<signal handler called>")
-_BULK_MEMORY = re.compile(r"(?:^|_)(?:mem(?:cpy|move|set)|bzero)")
+# Darwin's own libraries have no files to take names from. That one holds little else.
+_BULK_MEMORY = re.compile(r"(?:^|_)(?:mem(?:cpy|move|set)|bzero)|^libsystem_platform\.")
 _NOISE_FUNCTION = re.compile(
     r"""_*(?:asan|tsan|lsan|ubsan|msan|sanitizer|interceptor|interception)(?:_|::)
     |_*ireeharness|_ZN\d+(?:ireeharness|__[a-z]+san|__sanitizer|nanobind)|_ZN?K?St
@@ -132,7 +133,7 @@ def _owner(frame: Frame, callees: Sequence[Frame], callers: Sequence[Frame]) -> 
     on_worker = any(_TASK_SYSTEM.match(caller.function or "") for caller in callers)
     if _TASK_DRIVER.match(function) or (on_worker and _COMMAND_PROCESSOR.match(function)):
         # A transfer command is work that the scheduler was handed. It is often inlined into it.
-        copying = any(_BULK_MEMORY.search(callee.function or "") for callee in callees)
+        copying = any(_BULK_MEMORY.search(callee.function or _module(callee)) for callee in callees)
         return "runtime" if copying or _TRANSFER.search(function) else "scheduler"
     if any(map(_is_compiler, (frame, *callers))):  # it has static functions of every name
         return "compiler"

@@ -74,6 +74,7 @@ class Runner(ABC):
         self.checked: list[Checked] = []
         self.notes: list[str] = list(setting.notes)
         """With `checked`, what the lane really saw; both are known after the first trial."""
+        self.has_crashed = False
 
     def trial(
         self,

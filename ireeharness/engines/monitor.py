@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ireeharness import locations
-from ireeharness.apple import spawned
+from ireeharness.apple import inserted, spawned
 from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
 from ireeharness.engines import errors
@@ -13,14 +14,19 @@ from ireeharness.engines.base import Runner, Trial
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.holds.table import Table
 from ireeharness.engines.probe import reports
-from ireeharness.engines.probe.attach import Attachment
+from ireeharness.engines.probe.attach import NO_SANITIZER, Attachment
 from ireeharness.errors import HarnessError
 from ireeharness.host import cache, sentinel, trouble
 from ireeharness.host.child import POLL_SECONDS, Argv, Child, Ended, Stop
-from ireeharness.results import Finding, Span
+from ireeharness.results import Checked, Finding, Sanitizer, Span
 from ireeharness.results.report import HoldSpan
+from ireeharness.toolchain import detect, sanitizers
 
 _WORKER_THREAD = "iree-worker"
+_KEPT_OUT = (
+    "The process did not load our libraries, so it had no flight recorder and no chaos inside it. "
+    "It may be linked statically, or be one that macOS protects."
+)
 
 # In bytes a second: what many cores can touch, in huge pages.
 _FASTEST_GROWTH = 40e9
@@ -43,6 +49,7 @@ class Monitor:
         self._held_earlier = 0.0
         self._ended: Ended | None = None
         self._dump: dump.Dump | None = None
+        self._helped: Sanitizer = "plain"
 
     def ask(self, perturbation: Perturbation) -> None:
         """Before each trial."""
@@ -69,14 +76,11 @@ class Monitor:
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
         launcher, memory = setting.lane.launcher, setting.limits.memory
-        if self._holds and self._runner.for_holds:
-            holds, own_sentinel = self._runner.for_holds
-            libraries = [holds] if launcher else [*preload, holds]
-            environment |= sentinel.environment(self._stacks, libraries, own_sentinel)
-            environment |= self._holds.environment
-        elif not launcher:  # under one, our libraries stay out
-            chaos = [locations.library("chaos")] if self._runner.chaos.scope else []
-            environment |= sentinel.environment(self._stacks, [*preload, *chaos])
+        loading = self._loading(argv, preload)
+        self._expects_sentinel = bool(loading) or not launcher
+        environment |= loading
+        if self._asks_for_help:
+            environment |= sanitizers.asking_for_help(setting.lane.sanitizer)
         child = (
             spawned.Spawned(launcher, argv, env=environment, memory_limit=memory)
             if spawned.is_simulator(launcher)
@@ -84,6 +88,28 @@ class Monitor:
         )
         self.child = self._cleanup.enter_context(child)
         self._watchdog.is_asleep, self._watchdog.wanted_cores = child.is_asleep, child.wanted_cores
+
+    def _loading(self, argv: Argv, preload: Sequence[Path]) -> dict[str, str]:
+        """The variables that put our libraries into the child."""
+        launcher, wants_chaos = self._setting.lane.launcher, self._runner.chaos.scope
+        if self._holds and self._runner.for_holds:
+            holds, own_sentinel = self._runner.for_holds
+            libraries = [holds] if launcher else [*preload, holds]
+            loading = sentinel.environment(argv[0], self._stacks, libraries, own_sentinel)
+            return loading | self._holds.environment
+        if not launcher:
+            chaos = [locations.library("chaos")] if wants_chaos else []
+            return sentinel.environment(argv[0], self._stacks, [*preload, *chaos])
+        if not (built := inserted.libraries(self._setting.lane).paths):
+            return {}
+        libraries = [*preload, *([built["chaos"]] if wants_chaos else []), built["sentinel"]]
+        return inserted.environment(libraries) | sentinel.arming(self._stacks)
+
+    @property
+    def _asks_for_help(self) -> bool:
+        """Whether only the sanitizer's own words can prove that it is at work."""
+        setting = self._setting
+        return setting.lane.sanitizer != "plain" and not setting.probe and bool(setting.compiled)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -109,12 +135,23 @@ class Monitor:
         self._read_holds(trial)
         if self._probe:
             found = self._probe.findings(output)
-            self._runner.checked = list(self._probe.checked)
-            self._runner.notes = [*self._setting.notes, *self._probe.notes]
+            checked, notes = self._probe.checked, self._probe.notes
         else:
             found = reports.read(output, (), own_program=True)
+            checked = self._checked_without_probe()
+            notes = [NO_SANITIZER] if self._asks_for_help and not checked else []
+        if self._expects_sentinel and not self._stacks.exists():
+            notes.append(_KEPT_OUT)
+        self._runner.checked, self._runner.notes = checked, [*self._setting.notes, *notes]
         self.add(trial, found, output)
         trial.peak_memory = max(self.child.peak_memory, 0, *trial.resident_bytes.values())
+
+    def _checked_without_probe(self) -> list[Checked]:
+        sanitizer = self._setting.lane.sanitizer
+        if not self._asks_for_help or self._helped != sanitizer:
+            return []
+        kernels = any(detect.flavour_of(module) == sanitizer for module in self._setting.modules)
+        return ["kernels", "allocator", "runtime"] if kernels else ["allocator", "runtime"]
 
     def _read_holds(self, trial: Trial) -> None:
         """Once for each trial."""
@@ -174,11 +211,8 @@ class Monitor:
         if stopped in ending.HANGS:
             self._read_holds(trial)  # first, as the dump wakes threads, which are then held again
             sentinel.request_dump(self.child, self._stacks)
-        ended, who = self.child.finish(stopped), self._runner.who
-        # In the simulator they come from its crash report.
-        stacks = (
-            self.child.dump if isinstance(self.child, spawned.Spawned) else dump.read(self._stacks)
-        )
+        ended, stacks = self._end(stopped)
+        who = self._runner.who
         self._ended, self._dump = ended, stacks
         self.collect(trial, ended.output)
         trial.output = ended.output
@@ -196,6 +230,21 @@ class Monitor:
         elif ended.returncode < 0 or (stacks and ended.returncode):
             self._add_crash(trial, ended, stacks, running)
         return ended
+
+    def _end(self, stopped: Stop | None) -> tuple[Ended, dump.Dump | None]:
+        child = self.child
+        if not isinstance(child, spawned.Spawned):
+            ended, stacks = child.finish(stopped), dump.read(self._stacks)
+        else:
+            # The system's report takes many seconds. Beside the sentinel's, one is enough to keep.
+            stacks, first_crash = dump.read(self._stacks), not (stopped or self._runner.has_crashed)
+            child.wants_report = stacks is None or first_crash
+            ended = child.finish(stopped)
+            stacks = stacks or child.dump
+        if self._asks_for_help:
+            output, self._helped = sanitizers.without_help(ended.output)
+            ended = replace(ended, output=output)
+        return ended, stacks
 
     def add_exit(self, trial: Trial, ended: Ended, place: errors.Place) -> None:
         """For a child that gave up by itself: with IREE's status, or else without a word."""
@@ -216,6 +265,7 @@ class Monitor:
     def _add_crash(
         self, trial: Trial, ended: Ended, stacks: dump.Dump | None, running: list[Span] | None
     ) -> None:
+        self._runner.has_crashed = True
         thread = stacks.stacks[0].title if stacks and stacks.stacks else None
         own = [span for span in running or () if span.worker == thread]
         finding = ending.crash(ended, stacks, self._runner.who, own[0].dispatch if own else None)

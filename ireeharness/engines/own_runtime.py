@@ -4,8 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ireeharness import locations
-from ireeharness.apple import targets
+from ireeharness.apple import inserted, targets
 from ireeharness.engines import kinds
 from ireeharness.engines.base import Runner
 from ireeharness.engines.embedded import build, runtimes
@@ -16,8 +15,7 @@ from ireeharness.engines.runner import StandaloneRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.tool import ToolRunner
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.results import Checked, Lane
-from ireeharness.toolchain import detect
+from ireeharness.results import Lane
 
 _SESSION = "ireeharness.engines.embedded.session:Session"
 
@@ -47,10 +45,7 @@ def start(setting: Setting) -> Runner:
         if runtime.tool is None:
             raise CannotTest("Our runner must be cross-compiled for this runtime", f"{advice}.")
         notes += [f"{advice} to run the calls one by one, which keeps the results before a crash."]
-    runner = _runner(replace(setting, notes=tuple(notes)), runtime)
-    if setting.probe is None:
-        runner.checked = _checked_without_probe(setting)
-    return runner
+    return _runner(replace(setting, notes=tuple(notes)), runtime)
 
 
 def embed(lane: Lane, runtime: UserRuntime) -> build.Embedded:
@@ -79,16 +74,7 @@ def _is_foreign(lane: Lane) -> bool:
 
 
 def _toolchain_file(lane: Lane, runtime: UserRuntime) -> Path | None:
-    if named := os.environ.get("CMAKE_TOOLCHAIN_FILE"):
-        return Path(named)
     if (lane.target or "").startswith("ios-simulator"):
-        return locations.sources() / "toolchains" / "ios-simulator.cmake"
-    return runtime.toolchain_file
-
-
-def _checked_without_probe(setting: Setting) -> list[Checked]:
-    sanitizer = setting.lane.sanitizer
-    if sanitizer == "plain":
-        return []
-    kernels = any(detect.flavour_of(module) == sanitizer for module in setting.modules)
-    return ["kernels", "allocator", "runtime"] if kernels else ["allocator", "runtime"]
+        return inserted.toolchain_file()
+    named = os.environ.get("CMAKE_TOOLCHAIN_FILE")
+    return Path(named) if named else runtime.toolchain_file

@@ -143,7 +143,7 @@ def _prepare_program(workload: Workload, lane: Lane, limits: Limits) -> Setting:
         if lane.sanitizer != "plain":
             detect.require(lane.sanitizer, {"program": workload.program})
         lane = lane.replace(sanitizer=detect.flavour_of(workload.program))
-    probe = None if lane.launcher else plan(workload, lane)
+    probe = plan(workload, lane)
     stamps = Stamps.of([workload.program])
     return Setting(workload, lane, kinds.PROGRAM, limits, None, (), probe, stamps=stamps)
 

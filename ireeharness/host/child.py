@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import IO, Literal, Self
 import psutil
 
 from ireeharness.errors import CannotTest
-from ireeharness.host import stopping, trouble
+from ireeharness.host import stopping, threads, trouble
 from ireeharness.host.machine import cores, usable_memory
 
 Argv = Sequence[str | os.PathLike[str]]
@@ -40,9 +40,6 @@ _LONER_SECONDS = 5.0
 _OUTPUT_LIMIT = 8 << 20
 
 _NEARLY_ALL = 0.8
-
-_STOPPED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-_AWAKE = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP, *_STOPPED)
 
 
 @dataclass(frozen=True)
@@ -177,26 +174,15 @@ class Child:
                 self.peak_memory = max(self.peak_memory, int(found[1]) << 10)
 
     def is_asleep(self) -> bool:
-        """Whether no thread is waiting for a core, for the disk or to be continued."""
+        """Whether no thread runs, or is kept from running."""
         self._find_family()  # it may be waiting for a process that it has only just started
-        return not any(state in _AWAKE for state in self._states())
+        return threads.are_asleep(self._family)
 
     def wanted_cores(self) -> int:
         """How many cores it would be using now, if nothing else ran and nobody had stopped it."""
-        # Elsewhere a process that sleeps can have the state of one that runs.
-        awake = _AWAKE if psutil.LINUX else _STOPPED
         if time.monotonic() - self._family_at > _FAMILY_SECONDS:
             self._find_family()
-        return min(cores(), sum(state in awake for state in self._states()))
-
-    def _states(self) -> Iterator[str]:
-        """Of each thread on Linux, and of each process elsewhere."""
-        for process in self._family:
-            with suppress(psutil.Error):
-                ids = [thread.id for thread in process.threads()] if psutil.LINUX else [process.pid]
-                for thread in ids:
-                    with suppress(psutil.Error):
-                        yield psutil.Process(thread).status()
+        return min(cores(), threads.awake(self._family))
 
     def new_output(self) -> str:
         """What the child has printed since this was last called."""

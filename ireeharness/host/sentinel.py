@@ -1,26 +1,61 @@
 """Puts the sentinel (native/sentinel) into a child, and asks it for stacks."""
 
+import functools
 import os
 import re
 import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ireeharness import locations
-from ireeharness.host.child import POLL_SECONDS, Child
+from ireeharness.host.child import POLL_SECONDS, Child, run
 
 # The sentinel gives each thread little more than a second, so a dump that stops for this has ended.
 _SILENT_SECONDS = 5.0
 
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
+
 
 def environment(
-    dump: Path, preload: Sequence[Path] = (), sentinel: Path | None = None
+    program: str | os.PathLike[str],
+    dump: Path,
+    preload: Sequence[Path] = (),
+    sentinel: Path | None = None,
 ) -> dict[str, str]:
-    """The variables that load `preload`, in that order, and then the sentinel."""
+    """The variables that load `preload` into the program, in that order, and then the sentinel."""
     libraries = [*preload, sentinel or locations.library("sentinel")]
-    return preloading(libraries) | {"IREEHARNESS_SENTINEL": str(dump)}
+    variables = preloading(libraries) | arming(dump)
+    # A framework build of Python executes itself, and must pass them on.
+    if os.fspath(program) == sys.executable or not _abort_system_programs():
+        return variables
+    return {} if _is_the_systems(Path(program)) else variables | {"IREEHARNESS_SENTINEL_ALONE": "1"}
+
+
+def arming(dump: Path) -> dict[str, str]:
+    """The sentinel creates this file once it is loaded."""
+    return {"IREEHARNESS_SENTINEL": str(dump)}
+
+
+@functools.cache
+def _abort_system_programs() -> bool:
+    """Whether our libraries do that, as on a Mac without System Integrity Protection.
+
+    With it, macOS leaves them out of its own programs. Without, as on GitHub's runners, it insists
+    on them and finds no arm64e code there. iree-compile starts its linker through such a shell.
+    """
+    if sys.platform != "darwin":
+        return False
+    return run(["/usr/bin/true"], env=preloading([locations.library("sentinel")])).returncode != 0
+
+
+def _is_the_systems(program: Path) -> bool:
+    """A script counts, as its interpreter usually is."""
+    with suppress(OSError), program.open("rb") as file:
+        return file.read(2) == b"#!" or str(program.resolve()).startswith(_SYSTEM_FOLDERS)
+    return False
 
 
 def preloading(libraries: Sequence[Path]) -> dict[str, str]:

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 
 from ireeharness.diagnostics import symbol_tables
-from ireeharness.diagnostics.symbol_tables import ELF, MACHO
+from ireeharness.diagnostics.symbol_tables import ELF, FAT, MACHO
 
-_FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 _ARCHIVE = b"!<arch>\n"
 _THIN_ARCHIVE = b"!<thin>\n"
 _ZIP = b"PK\x03\x04"
@@ -25,7 +24,7 @@ def is_binary(path: Path) -> bool:
     """Whether `find` understands this kind of file."""
     with path.open("rb") as file:
         head = file.read(12)
-    return _is_vmfb(head) or head.startswith((ELF, MACHO, *_FAT, _ARCHIVE, _THIN_ARCHIVE))
+    return _is_vmfb(head) or head.startswith((ELF, MACHO, *FAT, _ARCHIVE, _THIN_ARCHIVE))
 
 
 def find(path: Path, names: Set[str]) -> set[str]:

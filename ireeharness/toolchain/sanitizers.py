@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from ireeharness.results import Sanitizer
 from ireeharness.toolchain import build
 
 # The sentinel reports signals, on stacks of its own, so that a crash is the same in every lane.
+# On Darwin a sanitizer would abort after its report, and would take itself out of the environment,
+# which a framework build of Python needs again as it executes itself.
 _COMMON = (
     "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:handle_sigill=0:handle_abort=0"
-    ":use_sigaltstack=0:allocator_may_return_null=1:color=never"
+    ":use_sigaltstack=0:allocator_may_return_null=1:color=never:abort_on_error=0:strip_env=0"
 )
 _OPTIONS = {
     # A program's own runtime comes after the probe, which does not stand in for malloc.
@@ -21,6 +24,14 @@ _OPTIONS = {
     # The report is the finding. An exit status for it would make a second one.
     "tsan": f"{_COMMON}:exitcode=0",
 }
+
+_WRITE_TO_HEAP = """\
+import ctypes, sys
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+ctypes.memset(libc.malloc(8), 0, int(sys.argv[1]))
+"""
+_HELP = re.compile(r"^Available flags for (Address|Thread)Sanitizer:\n(?:\t.*\n)*", re.MULTILINE)
 
 
 def environment(sanitizer: Sanitizer, *, leaks: bool, leaks_at_exit: bool) -> dict[str, str]:
@@ -35,26 +46,59 @@ def environment(sanitizer: Sanitizer, *, leaks: bool, leaks_at_exit: bool) -> di
     return variables | {"PYTHONMALLOC": "malloc"} if leaks else variables
 
 
+def asking_for_help(sanitizer: Sanitizer) -> dict[str, str]:
+    """Has the sanitizer list its options as it starts, where the probe cannot go."""
+    variable = f"{sanitizer.upper()}_OPTIONS"
+    return {variable: ":".join(filter(None, [os.environ.get(variable), "help=1"]))}
+
+
+def without_help(output: str) -> tuple[str, Sanitizer]:
+    """The rest of the output, and the sanitizer that gave its list; `plain` if none did."""
+    if not (listed := _HELP.search(output)):
+        return output, "plain"
+    return _HELP.sub("", output), "asan" if listed[1] == "Address" else "tsan"
+
+
 def asan_runtime() -> tuple[Path, ...]:
-    """What to preload. Raises `CannotTest` if it is not installed, or does not start."""
+    """What to preload. Raises `CannotTest` if it is not installed, or does not work here."""
     preload = tuple(build.flavour("asan").preload)
-    if not can_find_leaks(preload) and (failure := _failure_to_start(preload, leaks=False)):
-        raise CannotTest(
-            f"ASan's runtime {preload[0]} does not start here: {failure}",
-            "Lift `ulimit -v`, or name a newer compiler in CC and CXX.",
-        )
+    if not can_find_leaks(preload):
+        _require_working(preload)
     return preload
 
 
 def can_find_leaks(preload: tuple[Path, ...]) -> bool:
     """LeakSanitizer stops the threads with ptrace, which some containers forbid."""
-    return sys.platform == "linux" and not (preload and _failure_to_start(preload, leaks=True))
+    return sys.platform == "linux" and (not preload or _starts_seeking_leaks(preload))
+
+
+def write_to_heap(preload: tuple[Path, ...], size: int) -> child.Ended:
+    """Has this Python, started as a worker is, write so many bytes to a block of eight."""
+    options = environment("asan", leaks=False, leaks_at_exit=False)
+    options["ASAN_OPTIONS"] += ":symbolize=0"
+    argv = [sys.executable, "-I", "-S", "-c", _WRITE_TO_HEAP, str(size)]
+    return child.run(argv, env=sentinel.preloading(preload) | options, timeout=60)
 
 
 @functools.cache
-def _failure_to_start(preload: tuple[Path, ...], leaks: bool) -> str | None:
-    options = {"ASAN_OPTIONS": f"detect_leaks={leaks:d}"}
-    ended = child.run(["true"], env=sentinel.preloading(preload) | options, timeout=60)
+def _require_working(preload: tuple[Path, ...]) -> None:
+    ended = write_to_heap(preload, 9)
+    if "heap-buffer-overflow" in ended.output:
+        return
     if ended.returncode == 0:
-        return None
-    return ended.output.strip().partition("\n")[0] or child.describe_exit(ended.returncode)
+        raise CannotTest(
+            f"ASan's runtime {preload[0]} missed an overflow in {sys.executable}",
+            "Use a Python that lets libraries be preloaded, such as Homebrew's or python.org's. "
+            "The tsan lane checks the kernels' bounds without it.",
+        )
+    failure = ended.output.strip().partition("\n")[0] or child.describe_exit(ended.returncode)
+    raise CannotTest(
+        f"ASan's runtime {preload[0]} does not start here: {failure}",
+        "Lift `ulimit -v`, or name a newer compiler in CC and CXX.",
+    )
+
+
+@functools.cache
+def _starts_seeking_leaks(preload: tuple[Path, ...]) -> bool:
+    env = sentinel.preloading(preload) | {"ASAN_OPTIONS": "detect_leaks=1"}
+    return child.run(["true"], env=env, timeout=60).returncode == 0

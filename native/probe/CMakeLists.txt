@@ -4,7 +4,7 @@ endif()
 
 set(sources
   accesses.cc callbacks.cc contract.cc elf_image.cc footprint.cc leaks.cc libraries.cc marks.cc
-  platform.cc recorder.cc replay.cc run.cc schedule.cc)
+  platform.cc proof.cc recorder.cc replay.cc run.cc schedule.cc)
 
 # Never instrumented: under a user's TSan runtime its locks would order the workers, and hide races.
 add_library(ireeharness_probe SHARED ${sources})

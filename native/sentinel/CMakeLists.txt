@@ -1,4 +1,11 @@
+option(IREEHARNESS_WALK_FRAMES "Unwind by frame pointers, as Darwin always does" OFF)
+
 add_library(ireeharness_sentinel SHARED sentinel.cpp threads.cpp)
+if(APPLE OR IREEHARNESS_WALK_FRAMES)
+  target_sources(ireeharness_sentinel PRIVATE unwind_frames.cpp)
+else()
+  target_sources(ireeharness_sentinel PRIVATE unwind_tables.cpp)
+endif()
 # It runs in a new thread before a sanitizer has set that up.
 set_source_files_properties(threads.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 if(APPLE)

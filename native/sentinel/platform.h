@@ -17,7 +17,12 @@ using ThreadName = std::array<char, 64>;
 struct Registers {
   uintptr_t pc = 0;
   uintptr_t sp = 0;
+  uintptr_t fp = 0;
+  uintptr_t link = 0;  // x86-64 has none
 };
+
+// The variable that has the loader preload libraries.
+extern const char* const kPreloadVariable;
 
 ThreadId CurrentThread();
 ThreadName NameOf(ThreadId thread);

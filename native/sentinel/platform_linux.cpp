@@ -26,6 +26,8 @@ std::string_view ReadStart(const char* path, std::array<char, kSize>& buffer) {
 
 }  // namespace
 
+const char* const kPreloadVariable = "LD_PRELOAD";
+
 ThreadId CurrentThread() { return gettid(); }
 
 ThreadName NameOf(ThreadId thread) {
@@ -66,9 +68,10 @@ Registers RegistersOf(const void* signal_context) {
   const mcontext_t& machine = static_cast<const ucontext_t*>(signal_context)->uc_mcontext;
 #if defined(__x86_64__)
   return {.pc = static_cast<uintptr_t>(machine.gregs[REG_RIP]),
-          .sp = static_cast<uintptr_t>(machine.gregs[REG_RSP])};
+          .sp = static_cast<uintptr_t>(machine.gregs[REG_RSP]),
+          .fp = static_cast<uintptr_t>(machine.gregs[REG_RBP])};
 #elif defined(__aarch64__)
-  return {.pc = machine.pc, .sp = machine.sp};
+  return {.pc = machine.pc, .sp = machine.sp, .fp = machine.regs[29], .link = machine.regs[30]};
 #else
 #error "IREE's wheels exist for x86-64 and arm64 only"
 #endif

@@ -1,6 +1,5 @@
 #include "sentinel/sentinel.h"
 
-#include <execinfo.h>
 #include <fcntl.h>
 #include <setjmp.h>
 
@@ -13,6 +12,7 @@
 
 #include "sentinel/platform.h"
 #include "sentinel/threads.h"
+#include "sentinel/unwind.h"
 
 namespace ireeharness::sentinel {
 namespace {
@@ -22,14 +22,19 @@ constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, 
 // Ignored by default, so asking a process that has no sentinel does no harm.
 constexpr int kDumpSignal = SIGURG;
 
-// Deeper stacks are recursion, and their top tells the story.
-constexpr int kMaxFrames = 96;
+#if defined(__x86_64__)
+constexpr std::string_view kMachine = "x86_64";
+#else
+constexpr std::string_view kMachine = "arm64";
+#endif
 
 // Long enough for a runnable thread to get a core on a loaded machine. A thread that blocks
 // signals never answers, and costs this much.
 constexpr int kAnswerMilliseconds = 250;
 // The unwinder may have to read its tables from disk, or wait for a lock that is never released.
 constexpr int kUnwindMilliseconds = 1000;
+// For a whole dump. It is bounded, as the handler that was there before ours may never return.
+constexpr int kExitMilliseconds = 10'000;
 // No thread has this id.
 constexpr ThreadId kNobody = 0;
 
@@ -40,7 +45,7 @@ struct Answer {
   std::atomic<State> state = kFree;
   std::atomic<ThreadId> thread = kNobody;
   Registers registers;  // valid from kUnwinding on
-  std::array<void*, kMaxFrames> frames{};
+  Trace trace;
   sigjmp_buf unwinder_failed{};
 };
 
@@ -76,10 +81,10 @@ void AnswerIfAsked(const void* context) {
     return;
   }
   answer->registers = RegistersOf(context);
-  answer->frames.fill(nullptr);
+  answer->trace = {};
   answer->state = Answer::kUnwinding;
   // The frames found before the unwinder trips over a wrecked stack survive that.
-  if (sigsetjmp(answer->unwinder_failed, 1) == 0) backtrace(answer->frames.data(), kMaxFrames);
+  if (sigsetjmp(answer->unwinder_failed, 1) == 0) Unwind(answer->registers, answer->trace);
   answer->state = Answer::kDone;
 }
 
@@ -102,10 +107,12 @@ void WriteStack(ThreadId thread, bool faulting, const Answer* answer) {
       << NameOf(thread).data() << "\n";
   if (state >= Answer::kUnwinding) out << "frame " << registers.pc << "\n";
   if (state != Answer::kDone) return;
+  const Trace& trace = answer->trace;
+  if (trace.link != 0) out << "link " << trace.link << "\n";
   // What comes before the interrupted instruction is the handler.
-  const auto* frame = std::ranges::find(answer->frames, reinterpret_cast<void*>(registers.pc));
-  if (frame == answer->frames.end()) return;
-  for (++frame; frame != answer->frames.end() && *frame != nullptr; ++frame) {
+  auto frame = std::ranges::find(trace.frames, reinterpret_cast<void*>(registers.pc));
+  if (frame == trace.frames.end()) return;
+  for (++frame; frame != trace.frames.end() && *frame != nullptr; ++frame) {
     out << "frame " << reinterpret_cast<uintptr_t>(*frame) << "\n";
   }
 }
@@ -139,7 +146,7 @@ bool TryToDump(int signal, const siginfo_t* info, const void* context) {
   AnswerIfAsked(context);
   WriteStack(CurrentThread(), signal != kDumpSignal, own);
   ForEachThread(AskForStack);
-  out << "images\n";
+  out << "images " << kMachine << "\n";
   WriteImages(out);
   out << "end\n";
   return true;
@@ -182,6 +189,15 @@ void Handle(int signal, void (*handler)(int, siginfo_t*, void*), int flags) {
 
 __attribute__((constructor)) void ArmFromEnvironment() {
   if (const char* path = std::getenv("IREEHARNESS_SENTINEL")) Arm(path);
+  if (std::getenv("IREEHARNESS_SENTINEL_ALONE") != nullptr) unsetenv(kPreloadVariable);
+}
+
+// Asking a thread for its stack cuts its sleep short. It must not then exit as if all were well.
+__attribute__((destructor)) void AwaitTheDump() {
+  for (int left = kExitMilliseconds; left > 0; --left) {
+    if (const ThreadId thread = dumper; thread == kNobody || thread == CurrentThread()) return;
+    SleepOneMillisecond();
+  }
 }
 
 }  // namespace
@@ -193,8 +209,7 @@ bool Arm(const char* path) {
     close(earlier);
     return true;
   }
-  void* frame = nullptr;
-  backtrace(&frame, 1);  // the first call loads the unwinder, which a handler must not do
+  PrepareUnwinder();
   ProtectCurrentThread();
   // SA_NODEFER lets a fault inside the unwinder reach the handler again.
   for (const int signal : kFatalSignals) Handle(signal, OnFatalSignal, SA_NODEFER);

@@ -6,7 +6,8 @@
 //   signal NUMBER CODE ADDRESS
 //   thread ID FAULTING(0|1) STACK_POINTER NAME     (one for each thread that can be listed)
 //   frame ADDRESS                                  (innermost first; one or none if it is stuck)
-//   images                                         (then lines laid out like /proc/self/maps)
+//   link ADDRESS                                   (after the first frame; see Trace in unwind.h)
+//   images MACHINE                                 (then lines like /proc/self/maps, in any order)
 //   end
 //
 // On Linux it also appends `request BYTES` for each very large allocation, since IREE's status for
@@ -14,6 +15,8 @@
 //
 // Numbers are hexadecimal. After a fatal signal's dump the handler that was there before runs, so
 // a sanitizer still prints its report and the process still dies of the same signal.
+//
+// If IREEHARNESS_SENTINEL_ALONE is set, the programs that this one starts get no preloaded library.
 //
 // Threading: Arm() is called once, before the threads that it should protect are started.
 #ifndef IREEHARNESS_SENTINEL_SENTINEL_H_

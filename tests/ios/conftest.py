@@ -159,6 +159,14 @@ def arm64(mac, emulator, arm64_tool):
 
 
 @pytest.fixture
+def arm64_with_libraries(mac, arm64):
+    """With a toolchain that builds our libraries for it. Without one, their build fails."""
+    on_path("aarch64-linux-gnu-g++")
+    mac.environment["CMAKE_TOOLCHAIN_FILE"] = str(Path(__file__).with_name("stand_in.cmake"))
+    return arm64
+
+
+@pytest.fixture
 def portable():
     """The options for this machine's runtime and a vmvx module, which runs on any."""
     return ["--runtime", releases.get().tool("iree-run-module"), "--driver=vmvx"]

@@ -4,6 +4,7 @@ Its state is the JSON file that STAND_IN_XCODE names. `spawn` really runs the pr
 it is for arm64. As in the simulator, the program is no descendant of simctl and outlives it, gets
 only the SIMCTL_CHILD_ variables, and starts in the device's folder. After a fatal signal an `.ips`
 file appears a little later. Its pid, time and signal are real; its stacks come from the state.
+Inserted libraries are preloaded, so they must have been built with `stand_in.cmake`.
 """
 
 import fcntl
@@ -139,6 +140,7 @@ def spawn(name, program, *arguments):
 def launchd(state, device, argv, writer):
     prefix = "SIMCTL_CHILD_"
     env = {n.removeprefix(prefix): v for n, v in os.environ.items() if n.startswith(prefix)}
+    env["LD_PRELOAD"] = env.pop("DYLD_INSERT_LIBRARIES", "")
     with Path(argv[0]).open("rb") as file:
         emulator = state["emulator"] if file.read(20)[18:] == b"\xb7\0" else []
     data = STATE.parent / device["udid"]
@@ -178,7 +180,7 @@ def write_report(contents, name, pid, number, died):
 
 def main(tool, *arguments):
     with locked() as state:
-        state["calls"].append(arguments)
+        state["calls"] += [arguments] if tool == "simctl" else []
     if tool != "simctl" or not state["xcode"]:  # as with the Command Line Tools alone
         message = f'unable to find utility "{tool}", not a developer tool or in PATH'
         print(f"xcrun: error: {message}", file=sys.stderr)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ireeharness import locations
-from ireeharness.apple import spawned, targets
+from ireeharness.apple import inserted, spawned, targets
 from ireeharness.commands.ios import plan, simctl, simulator
 from ireeharness.commands.ios.plan import SimulatorOptions
 from ireeharness.compiler import flags as compile_flags
@@ -13,7 +13,7 @@ from ireeharness.engines import stock
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import CannotTest
-from ireeharness.results import Lane
+from ireeharness.results import Lane, Sanitizer
 from ireeharness.toolchain import cmake
 from ireeharness.workload import Value, Workload
 from ireeharness.workload.spec import is_module
@@ -36,6 +36,7 @@ def dry_run(
         chosen = named or simulator.new("<iPhone>", f"<iOS {options.ios_version or 'runtime'}>", "")
     else:
         chosen = simulator.choose(installed, planned.arch, options.simulator, options.ios_version)
+    lines += _inserted_libraries(planned.arch)
     lines += [shlex.join(argv) for argv in (chosen.creation(), chosen.boot()) if argv]
     for each in planned.lanes():
         steps = _lane_commands(workload, resolve(workload, each), chosen.launcher)
@@ -43,6 +44,23 @@ def dry_run(
     if cleanup := chosen.cleanup():
         lines += ["# Also after a failure or Ctrl-C", *map(shlex.join, cleanup)]
     return lines
+
+
+def _inserted_libraries(arch: str) -> Iterator[str]:
+    yield "# Our libraries, which each program gets in SIMCTL_CHILD_DYLD_INSERT_LIBRARIES"
+    built = [f"ireeharness_{name}" for name in inserted.NAMES]
+    yield from _build("<libraries>", "plain", f"-DCMAKE_OSX_ARCHITECTURES={arch}", built)
+
+
+def _build(tree: str, sanitizer: Sanitizer, definition: str, built: list[str]) -> Iterator[str]:
+    yield _line(
+        {},
+        *("cmake", "-S", locations.sources(), "-B", tree, "-GNinja"),
+        f"-DCMAKE_TOOLCHAIN_FILE={cmake.toolchain_file(sanitizer)}",
+        f"-DIREEHARNESS_PLATFORM={inserted.toolchain_file()}",
+        definition,
+    )
+    yield _line({}, "cmake", "--build", tree, "--target", *built)
 
 
 def _lane_commands(workload: Workload, lane: Lane, launcher: tuple[str, ...]) -> Iterator[str]:
@@ -61,15 +79,8 @@ def _lane_commands(workload: Workload, lane: Lane, launcher: tuple[str, ...]) ->
         yield _compile(workload, lane, program, modules[-1])
     runtime = runtimes.inspect(lane.runtime) if lane.runtime else None
     if runtime and choose(workload, lane).needs_build:
-        tree, sources = f"<{lane.sanitizer}-build>", locations.sources()
-        yield _line(
-            {},
-            *("cmake", "-S", sources, "-B", tree, "-GNinja"),
-            f"-DCMAKE_TOOLCHAIN_FILE={cmake.toolchain_file(lane.sanitizer)}",
-            f"-DIREEHARNESS_PLATFORM={sources / 'toolchains' / 'ios-simulator.cmake'}",
-            f"-DIREERuntime_DIR={runtime.cmake_dir}",
-        )
-        yield _line({}, "cmake", "--build", tree, "--target", "ireeharness_runner")
+        tree, where = f"<{lane.sanitizer}-build>", f"-DIREERuntime_DIR={runtime.cmake_dir}"
+        yield from _build(tree, lane.sanitizer, where, ["ireeharness_runner"])
         runner = f"{tree}/native/runner/ireeharness-runner"
         yield _line(wanted, *launcher, runner, f"<plan for {lane.label}>", "<journal>")
         return

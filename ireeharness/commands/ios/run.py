@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ireeharness.apple import inserted
 from ireeharness.commands.ios import plan, simctl, simulator
 from ireeharness.commands.ios.collect import collect
 from ireeharness.commands.ios.plan import Plan, SimulatorOptions
@@ -25,12 +26,14 @@ def ios(
     *,
     seed: int = 0,
     trials: int = 1,
+    chaos: bool = False,
     collect_to: Path | None = None,
     triage_budget: float | None = None,
 ) -> Report:
     """Runs and compares the lanes in the iOS simulator, and then runs `trials` of each.
 
-    With `triage_budget` it gives a verdict instead, in so many seconds from the simulator's boot.
+    `chaos` perturbs those trials. With `triage_budget` it gives a verdict instead, in so many
+    seconds from the simulator's boot.
     """
     limits, options = limits or Limits(), options or SimulatorOptions()
     options = plan.for_triage(options) if triage_budget else options
@@ -50,7 +53,8 @@ def ios(
                 workload, first, limits, budget=triage_budget, runtimes=runtimes, seed=seed
             )
         else:
-            report = _compare(workload, planned, limits, seed, trials)
+            report = _compare(workload, planned, limits, seed, trials, chaos)
+            notes += [f"Not checked: {gap}" for gap in inserted.gaps(planned.base)]
     report.command = "ios"
     report.notes += notes
     if collect_to:
@@ -58,7 +62,9 @@ def ios(
     return report
 
 
-def _compare(workload: Workload, planned: Plan, limits: Limits, seed: int, trials: int) -> Report:
+def _compare(
+    workload: Workload, planned: Plan, limits: Limits, seed: int, trials: int, chaos: bool
+) -> Report:
     report = matrix(
         workload,
         planned.base,
@@ -70,9 +76,8 @@ def _compare(workload: Workload, planned: Plan, limits: Limits, seed: int, trial
     )
     for index, first in enumerate(report.lanes):
         if trials > 1 and first.lane and first.status != "skip" and not report.interrupted:
-            more = run_lane(
-                workload, first.lane, limits, trials=trials, seed=seed, keep_partial=True
-            )
+            lane = first.lane.replace(chaos=chaos)
+            more = run_lane(workload, lane, limits, trials=trials, seed=seed, keep_partial=True)
             report.lanes[index], report.interrupted = (
                 _combined(first, more.result),
                 more.interrupted,

@@ -1,5 +1,6 @@
 """What a triage did not check. A verdict, and `none` above all, holds only for the rest."""
 
+from ireeharness.apple import inserted
 from ireeharness.commands.triage.investigation import Investigation
 
 _NO_SANITIZED_RUNTIME = (
@@ -16,9 +17,11 @@ _EXECUTABLES_RESULTS = "Its results, and other drivers and backends: an executab
 def not_checked(study: Investigation) -> list[str]:
     skipped = [f"{e.experiment}: {e.detail}" for e in study.evidence if e.status == "skip"]
     skipped += study.unchecked
+    never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)
+    if not never_ran:
+        skipped += inserted.gaps(study.users_lane)
     if study.workload.is_executable:
         return [*skipped, *_of_executable(study)]
-    never_ran = any(finding.site == "compiler" for finding in study.lanes[0].findings)
     covered = any("runtime" in lane.checked for lane in study.lanes)
     users, held = study.users_lane, any(lane.lane and lane.lane.holds for lane in study.lanes)
     if users.launcher and held and any("kernels" in lane.checked for lane in study.lanes):

@@ -1,7 +1,7 @@
 """Which kinds of chaos reach a lane."""
 
-import sys
-
+from ireeharness.apple import inserted
+from ireeharness.apple.targets import is_on_darwin
 from ireeharness.engines import stock
 from ireeharness.engines.chaos.perturbation import Chaos
 from ireeharness.engines.setting import Setting
@@ -32,8 +32,8 @@ def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
         and setting.runtime_release.at_least(_OLDEST_POISONING),
         seeds_per_device=setting.engine.seeds_per_device,
     )
-    if lane.launcher:
-        return chaos, ["Under a launcher, chaos varies only the runtime's flags."]
+    if lane.launcher and not inserted.libraries(lane).paths:
+        return chaos, ["Under this launcher, chaos varies only the runtime's flags."]
     hooked = setting.probe is not None and setting.probe.kernels != "none"
     lacking, notes = list[str](), list[str]()
     if not hooked:
@@ -41,7 +41,7 @@ def chaos_for(setting: Setting) -> tuple[Chaos, list[str]]:
         notes.append("Chaos did not reorder or line up workgroups, which takes the probe.")
     if not chaos.poisons_tensors:
         notes.append("Chaos did not poison new tensors in this lane.")
-    if sys.platform != "linux":
+    if is_on_darwin(lane):
         lacking += ["affinity", "preempt", *([] if hooked else ["starve", "poison"])]
         notes.append("Affinity, preemption and a poisoned heap need Linux.")
     return chaos._replace(scope="threaded" if threaded else "serial", lacking=(*lacking,)), notes

@@ -26,6 +26,10 @@ _NOTES = {
     Seen.IMPORTS: "The kernels call a plugin, whose accesses are not seen.",
 }
 _NO_KERNELS = "No instrumented kernel ran, so none was checked."
+NO_SANITIZER = (
+    "The process gave no proof that the sanitizer was at work in it, so the allocator and the "
+    "runtime do not count as checked."
+)
 
 
 class Attachment:
@@ -39,7 +43,7 @@ class Attachment:
         self._record = FlightRecord(record)
         self.clock, self.release = self._record.clock, self._record.release
 
-        self.preload = [*plan.preload, locations.library("probe")]
+        self.preload = [*plan.preload, plan.library or locations.library("probe")]
         checks = (
             ["contract"]
             if lane.checks_contract or (plan.sanitizer != "plain" and not self._program)
@@ -58,6 +62,9 @@ class Attachment:
         self.environment = sanitizers.environment(
             plan.sanitizer, leaks=plan.finds_leaks, leaks_at_exit=self._program
         ) | {"IREEHARNESS_PROBE_RECORD": str(record), "IREEHARNESS_PROBE_CHECKS": ",".join(checks)}
+        self._proofs = workdir
+        if plan.sanitizer != "plain":
+            self.environment["IREEHARNESS_PROBE_PROOF"] = str(workdir)
         if plan.sanitizer != "plain" and not self._program:
             declared = plan.sanitizer if plan.own_runtime else "none"
             self.environment["IREEHARNESS_PROBE_DECLARE"] = declared
@@ -128,14 +135,27 @@ class Attachment:
 
     @property
     def checked(self) -> list[Checked]:
-        return [part for part in self._plan.checked if part != "kernels" or self._saw_kernels()]
+        """What the child itself has shown of the plan."""
+        sanitized = self._saw_sanitizer()
+        kernels = self._saw_kernels() and (self._watches or sanitized)
+        return [
+            part for part in self._plan.checked if (kernels if part == "kernels" else sanitized)
+        ]
 
     @property
     def notes(self) -> list[str]:
         seen = self._record.seen
         notes = [*self._plan.notes, *(note for flag, note in _NOTES.items() if flag in seen)]
-        missed = "kernels" in self._plan.checked and not self._saw_kernels()
-        return [*notes, _NO_KERNELS] if missed else notes
+        if "kernels" in self._plan.checked and not self._saw_kernels():
+            notes.append(_NO_KERNELS)
+        if "allocator" in self._plan.checked and not self._saw_sanitizer():
+            notes.append(NO_SANITIZER)
+        return notes
+
+    def _saw_sanitizer(self) -> bool:
+        """native/probe/proof.cc leaves the proof."""
+        sanitizer = self._planned.sanitizer
+        return sanitizer != "plain" and any(self._proofs.glob(f"{sanitizer}.*"))
 
     def _saw_kernels(self) -> bool:
         seen = self._record.seen
