@@ -6,10 +6,11 @@ import subprocess
 import sys
 import tomllib
 from collections import namedtuple
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import psutil
 import pytest
 
 from ireeharness import locations
@@ -88,11 +89,13 @@ def test_the_seed_chooses_every_kind_both_ways():
 
 @linux
 @pytest.mark.parametrize("workers", [None, 3])
-def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers):
-    def running():
-        (process,) = (p for p in psutil.Process().children() if "worker.main" in str(p.cmdline()))
-        names = [f.read_text() for f in Path(f"/proc/{process.pid}/task").glob("*/comm")]
-        return sum(name.startswith("iree-worker") for name in names), process.num_threads()
+def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers, until):
+    def has(due):
+        """A thread of the device before is listed for a moment after it was joined."""
+        tasks = Path(f"/proc/{runner._monitor.child.pid}/task")
+        with suppress(OSError):
+            names = [file.read_text() for file in tasks.glob("*/comm")]
+            return sum(n.startswith("iree-worker") for n in names) <= due < len(names) <= due + 8
 
     with open_lane(scatter(racy=False), Lane(chaos=True, workers=workers), Limits()) as runner:
         counts, kept = set(), 0
@@ -102,8 +105,7 @@ def test_the_seed_sets_the_workers_unless_the_user_has(scatter, workers):
             due = workers or device.workers
             kept = due if device.poisons_buffers else kept  # that device stays open
             if not device.poisons_buffers:
-                named, threads = running()
-                assert named <= due + kept < threads <= due + kept + 8
+                until(partial(has, due + kept))
                 counts.add(due)
             assert (f"{due} workers" in str(runner.chaos.at(seed))) != bool(workers)
     assert counts == {3} if workers else {2, 64} <= counts
