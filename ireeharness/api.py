@@ -4,7 +4,7 @@ from ireeharness.commands.bisect import bisect
 from ireeharness.commands.build import build
 from ireeharness.commands.bundle.bundle import bundle
 from ireeharness.commands.capture.capture import capture
-from ireeharness.commands.doctor import doctor
+from ireeharness.commands.doctor.doctor import doctor
 from ireeharness.commands.explain import explain
 from ireeharness.commands.export import export
 from ireeharness.commands.ios.plan import SimulatorOptions

@@ -14,8 +14,12 @@ from ireeharness.cli.request import parse_compiler, sort_runtimes
 def command(
     runtimes: tuple[str, ...], iree: str | None, compiler: str | None, listing: Path | None
 ) -> int:
-    """Tries every lane on a small program, and says how to get those that cannot run here."""
-    from ireeharness.commands.doctor import doctor
+    """Tries every lane on a small program, and says how to get those that cannot run here.
+
+    It then tries each detector on a faulty program and its correct twin. If one misses the fault or
+    raises a false alarm, the exit status is 125.
+    """
+    from ireeharness.commands.doctor.doctor import doctor
 
     files = listing_files(listing)
     with progress_shown():

@@ -32,7 +32,7 @@ _COMMANDS = {
     "export": "Write the MLIR, the module and the parameters.",
     "build": "Build the plain, ASan or TSan flavour.",
     "ios": "Run in the iOS simulator.",
-    "doctor": "Say which lanes can run here.",
+    "doctor": "Say which lanes and detectors work here.",
     "cache": "List or prune the cache.",
 }
 _WITHOUT_TRIALS = ("cache", "capture", "explain", "merge")

@@ -11,7 +11,7 @@ from rich.text import Text
 from ireeharness.diagnostics.frames import significant
 from ireeharness.reports.grid import Grid, grid_of
 from ireeharness.results import Finding, LaneResult, Report, Verdict, wording
-from ireeharness.results.report import Sample, Window
+from ireeharness.results.report import DetectorResult, Sample, Window
 
 _STYLES = {"pass": "green", "fail": "bold red", "skip": "yellow"}
 _PIPED_WIDTH = 100
@@ -45,6 +45,8 @@ def _fill(page: "_Page", report: Report) -> None:
             page.lane(lane)
     for label, value in wording.cpu_facts(report):
         page.line(f"{label} {value}.", "dim")
+    if report.detectors:
+        page.detectors(report.detectors)
     found = wording.sightings(report)
     if report.verdict:
         found = [
@@ -155,6 +157,17 @@ class _Page:
                 for s in samples
             ],
         )
+
+    def detectors(self, detectors: Sequence[DetectorResult]) -> None:
+        def outcome(detector: DetectorResult) -> Text:
+            like = (
+                "fail" if detector.is_broken else "pass" if detector.outcome == "works" else "skip"
+            )
+            return Text(wording.DETECTOR_OUTCOMES[detector.outcome], _STYLES[like])
+
+        self.gap()
+        rows = [(d.name, outcome(d), _passage(d.detail)) for d in detectors]
+        self.table(("Detector", "", "What it showed"), rows)
 
     def finding(self, finding: Finding, lanes: Sequence[str]) -> None:
         self.gap()

@@ -329,6 +329,25 @@ class Replayed(msgspec.Struct, kw_only=True):
     """Whether the bundle was only checked, and nothing was run."""
 
 
+DetectorOutcome = Literal["works", "missed", "false-alarm", "cannot-run"]
+
+
+class DetectorResult(msgspec.Struct, frozen=True, kw_only=True):
+    """What one detector made of a planted fault, and of its correct twin."""
+
+    name: str
+    outcome: DetectorOutcome
+    detail: str
+    """What was shown, or why it cannot run and what to do about that."""
+    seen: list[Finding] = []
+    """For a miss or a false alarm, what it reported. They are no findings of the report."""
+    machine_trouble: bool = False
+
+    @property
+    def is_broken(self) -> bool:
+        return self.outcome in ("missed", "false-alarm")
+
+
 class Origin(msgspec.Struct, kw_only=True):
     """How the workload was named, for a later command to start from this report."""
 
@@ -356,6 +375,7 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
     shrink: Shrinking | None = None
     bundle: Packed | None = None
     replay: Replayed | None = None
+    detectors: list[DetectorResult] | None = None
 
     def all_findings(self) -> list[Finding]:
         return self.findings + [finding for lane in self.lanes for finding in lane.findings]
@@ -392,4 +412,6 @@ class Report(Copyable, msgspec.Struct, kw_only=True):
             return "fail"
         if self.sweep and self.sweep.first_bad is not None:
             return "fail"
+        if any(detector.is_broken or detector.machine_trouble for detector in self.detectors or ()):
+            return "skip"
         return "pass" if "pass" in statuses and not cut_short else "skip"

@@ -1,6 +1,7 @@
 """The words and figures that every format shares, so that all of them say the same."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ireeharness.results import culprit_wording
@@ -8,6 +9,8 @@ from ireeharness.results.finding import Finding, Frame
 from ireeharness.results.report import (
     Coverage,
     Cpu,
+    DetectorOutcome,
+    DetectorResult,
     Evidence,
     LaneResult,
     Mode,
@@ -49,6 +52,12 @@ _SITES = {
     "program": "the program's own code",
 }
 _MODES: dict[Mode, str] = {"unaided": "Unaided", "chaos": "With chaos", "holds": "With holds"}
+DETECTOR_OUTCOMES: dict[DetectorOutcome, str] = {
+    "works": "works",
+    "missed": "missed the fault",
+    "false-alarm": "false alarm",
+    "cannot-run": "cannot run here",
+}
 _MANY_SITES = (
     "Many others bring it out too, so this one may be innocent. Start from where it fails."
 )
@@ -100,6 +109,22 @@ def sightings(report: Report) -> list[Sighting]:
 
 def headline(report: Report) -> str:
     """The outcome in one line: `Report.status`, in words."""
+    if not report.detectors:
+        return _outcome(report)
+    return f"{_outcome(report.replace(detectors=None))}. {_detectors_text(report.detectors)}"
+
+
+def _detectors_text(detectors: Sequence[DetectorResult]) -> str:
+    of_all = f"of {count(len(detectors), 'detector')}"
+    if broken := [f"{d.name} ({DETECTOR_OUTCOMES[d.outcome]})" for d in detectors if d.is_broken]:
+        return f"{len(broken)} {of_all} cannot be trusted here: {', '.join(broken)}"
+    untried = sum(detector.outcome == "cannot-run" for detector in detectors)
+    troubled = any(detector.machine_trouble for detector in detectors)
+    why = "did not run, with trouble from the machine" if troubled else "cannot run here"
+    return f"{len(detectors) - untried} {of_all} proven" + (f"; {untried} {why}" if untried else "")
+
+
+def _outcome(report: Report) -> str:
     if report.is_only_a_check:
         return "The bundle is whole, and nothing was run"
     if report.verdict and not (report.interrupted and report.verdict.layer == "none"):

@@ -1,11 +1,12 @@
-"""`doctor`: which lanes can run here. Each is tried on a small program, not guessed."""
+"""Tries every lane on a small program, and every detector on a planted fault."""
 
 import shutil
-import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
 
 from ireeharness.apple import xcode
+from ireeharness.commands.doctor.detectors import DETECTORS
+from ireeharness.commands.doctor.proof import prove_all
 from ireeharness.engines.devices import CONTROL_DRIVERS
 from ireeharness.host import cache, machine, releases
 from ireeharness.results import CPU_DRIVERS, SANITIZERS, Lane, Limits, Report, Sanitizer
@@ -33,7 +34,10 @@ def doctor(
     *,
     compiler: str | None = None,
 ) -> Report:
-    """A lane that cannot run is a skip, whose reason says what it needs."""
+    """A lane that cannot run is a skip, whose reason says what it needs.
+
+    The planted faults are no findings: `detectors` says what became of each.
+    """
     runtimes = runtimes or {}
     inputs = tuple(values.parse_all(["4xf32=1,2,3,4", "4xf32=10"]))
     call = Call("main", inputs, (values.parse("4xf32=11,12,13,14"),))
@@ -46,12 +50,19 @@ def doctor(
     ]
     lanes += [base.replace(driver=driver) for driver in CONTROL_DRIVERS]
     runs = run_together(workload, lanes, Limits())
+    interrupted = any(run.interrupted for run in runs)
+    # Two workers, so that the experiments are the same on any number of cores.
+    flavours = {
+        s: base.replace(sanitizer=s, runtime=runtimes.get(s), workers=2) for s in SANITIZERS
+    }
+    detectors = [] if interrupted else prove_all(DETECTORS, flavours)
     return Report(
         command="doctor",
         workload=workload.name,
         lanes=[run.result for run in runs],
         notes=_notes(runtimes, iree) + ([f"The compiler is {compiler}"] if compiler else []),
-        interrupted=any(run.interrupted for run in runs),
+        interrupted=interrupted or len(detectors) < len(DETECTORS),
+        detectors=detectors,
     )
 
 
@@ -62,7 +73,6 @@ def _notes(runtimes: Mapping[Sanitizer, str], iree: str | None) -> list[str]:
     ]
     missing = {
         _OWN_RUNTIME: not runtimes,
-        "Holds, which pin a race in the scheduler, need Linux.": sys.platform != "linux",
         "`ios` needs a Mac with Xcode.": not xcode.xcrun(),
         "arm64 Linux under --launcher needs qemu (`apt install qemu-user-static`).": not any(
             map(shutil.which, ("qemu-aarch64-static", "qemu-aarch64"))

@@ -1,0 +1,1 @@
+"""`doctor`: which lanes run here, and which detectors really find their fault."""
