@@ -340,7 +340,7 @@ class DetectorResult(msgspec.Struct, frozen=True, kw_only=True):
     detail: str
     """What was shown, or why it cannot run and what to do about that."""
     seen: list[Finding] = []
-    """For a miss or a false alarm, what it reported. They are no findings of the report."""
+    """What it reported that was not due. These are no findings of the report."""
     machine_trouble: bool = False
 
     @property

@@ -111,11 +111,12 @@ def headline(report: Report) -> str:
     """The outcome in one line: `Report.status`, in words."""
     if not report.detectors:
         return _outcome(report)
-    return f"{_outcome(report.replace(detectors=None))}. {_detectors_text(report.detectors)}"
+    proven = _detectors_text(report.detectors, report.interrupted)
+    return f"{_outcome(report.replace(detectors=None))}. {proven}"
 
 
-def _detectors_text(detectors: Sequence[DetectorResult]) -> str:
-    of_all = f"of {count(len(detectors), 'detector')}"
+def _detectors_text(detectors: Sequence[DetectorResult], interrupted: bool) -> str:
+    of_all = f"of {count(len(detectors), 'finished detector' if interrupted else 'detector')}"
     if broken := [f"{d.name} ({DETECTOR_OUTCOMES[d.outcome]})" for d in detectors if d.is_broken]:
         return f"{len(broken)} {of_all} cannot be trusted here: {', '.join(broken)}"
     untried = sum(detector.outcome == "cannot-run" for detector in detectors)

@@ -45,8 +45,8 @@ def _strided(stride: int) -> Workload:
     return _call("kernels.mlir", "strided", stride, gives="4xi32=0,1,2,3" if stride == 1 else None)
 
 
-def _halvings(number: int, copies: int = 1) -> Workload:
-    return _call("kernels.mlir", "halvings", number, copies)
+def _spinning(ends: bool, elements: int = 1) -> Workload:
+    return _call("kernels.mlir", "spinning", elements, int(ends), gives="1xi32=7")
 
 
 def _fence(signalled: bool) -> Workload:
@@ -96,7 +96,7 @@ def _deadlock(lanes: Lanes) -> Proof:
 
 def _stacks(lanes: Lanes) -> Proof:
     """Of a deadlock, as the unwinder stops at an embedded kernel. A timeout ends it, so that this
-    does not rest on the last detector. Only iree-run-module has symbols.
+    does not rest on the deadlock's detection. Only iree-run-module has symbols.
     """
 
     def has_named_stacks(found: Finding) -> bool:
@@ -116,8 +116,8 @@ def _stacks(lanes: Lanes) -> Proof:
 
 def _endless_loop(lanes: Lanes) -> Proof:
     return Twins(
-        _halvings(8),
-        _halvings(0),
+        _spinning(ends=True),
+        _spinning(ends=False),
         f"a kernel that never returns, with a timeout of {_TIMEOUT:g} s",
         lambda found: (
             (found.kind, found.site) == ("hang", "kernel")
@@ -129,8 +129,8 @@ def _endless_loop(lanes: Lanes) -> Proof:
 def _memory_limit(lanes: Lanes) -> Proof:
     """The size is an input, so only sampling can see it. The call keeps it until it is stopped."""
     return Twins(
-        _halvings(8, copies=1024),
-        _halvings(0, copies=_MEMORY_LIMIT // 2),
+        _spinning(ends=True, elements=1024),
+        _spinning(ends=False, elements=_MEMORY_LIMIT // 2),
         f"a tensor of twice the limit of {format_size(_MEMORY_LIMIT)}",
         lambda found: found.kind == "memory-limit",
     ).prove(lanes["plain"], Limits(memory=_MEMORY_LIMIT))
@@ -197,17 +197,19 @@ def _holds(lanes: Lanes) -> Proof:
     """No program can plant a race in the scheduler, so this has only the correct twin."""
     lane = lanes["plain"].replace(holds=EVERY_SITE)
     ran = run(_strided(1), lane, trials=_HELD_TRIALS).or_raise()
-    if ran.result.failures:  # now and then, holds meet a real race of IREE's
+    if at_first := ran.result.findings:  # now and then, holds meet a real race of IREE's
         ran = run(_strided(1), lane, trials=_HELD_TRIALS, seed=_HELD_TRIALS).or_raise()
     if ran.result.failures:
         return false_alarm(ran.result.findings)
     if not (held := ran.tally.sites[0]):
         return Proof("missed", f"No thread was held in {count(ran.tally.trials, 'trial')}.")
-    return Proof(
-        "works",
+    detail = (
         f"Threads were held at {count(held, 'site')} of the scheduler, and a correct program "
-        "passed. That is all: no race was planted for them to find.",
+        "passed. That is all: no race was planted for them to find."
     )
+    if at_first:
+        detail += f" An earlier try met a {at_first[0].kind}, which may be a race of IREE's own."
+    return Proof("works", detail, tuple(at_first))
 
 
 DETECTORS = (

@@ -51,11 +51,11 @@ class Twins:
         if twin.status == "fail":
             return false_alarm(twin.findings)
         # The twin has shown that the lane runs. So a skip is now a fault that nothing stopped.
-        found = run(self.faulty, lane, limits, trials).result.findings
-        if any(map(self.is_fault, found)):
+        result = run(self.faulty, lane, limits, trials).result
+        if any(map(self.is_fault, found := result.findings)):
             return Proof("works", f"It found {self.fault}.")
-        instead = f"It reported {_told(found)}" if found else "It reported nothing"
-        return Proof("missed", f"It did not find {self.fault}. {instead}.", tuple(found))
+        instead = f"It reported {_told(found)}." if found else result.reason or "The lane passed."
+        return Proof("missed", f"It did not find {self.fault}. {instead}", tuple(found))
 
 
 def run(

@@ -9,6 +9,7 @@ func.func @wait(%signals: i32) -> i32 {
   scf.if %asked {
     hal.fence.signal<%fence : !hal.fence>
   }
-  %status = hal.fence.await until([%fence]) timeout_millis(%forever) flags("None") : i32
+  // In the generic form, as older releases' own syntax for it has no flags.
+  %status = "hal.fence.await"(%forever, %fence) {flags = 0 : i64} : (i32, !hal.fence) -> i32
   return %status : i32
 }

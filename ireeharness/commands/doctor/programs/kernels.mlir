@@ -49,38 +49,40 @@ func.func @framed(%words: i32) -> tensor<1xi32> {
   return %kept : tensor<1xi32>
 }
 
-// Counts how often its first element can be halved before it is odd, which 0 never is.
-stream.executable private @halve {
-  stream.executable.export public @halve_kernel workgroups() -> (index, index, index) {
+// Spins until `number` is not 0, which nothing changes. It then returns the tensor's first element.
+stream.executable private @spin {
+  stream.executable.export public @spin_kernel workgroups() -> (index, index, index) {
     %one = arith.constant 1 : index
     stream.return %one, %one, %one : index, index, index
   }
   builtin.module {
-    func.func @halve_kernel(%numbers: !stream.binding, %result: !stream.binding) {
+    func.func @spin_kernel(%number: i32, %tensor: !stream.binding, %result: !stream.binding) {
       %zero = arith.constant 0 : index
       %none = arith.constant 0 : i32
       %one = arith.constant 1 : i32
-      %first = stream.binding.subspan %numbers[%zero] : !stream.binding -> memref<1xi32>
-      %start = memref.load %first[%zero] : memref<1xi32>
-      %last:2 = scf.while (%number = %start, %times = %none) : (i32, i32) -> (i32, i32) {
-        %low = arith.andi %number, %one : i32
-        %even = arith.cmpi eq, %low, %none : i32
-        scf.condition(%even) %number, %times : i32, i32
+      // Volatile, so that no optimizer may remove the loop.
+      %flag = llvm.alloca %one x i32 : (i32) -> !llvm.ptr
+      llvm.store volatile %number, %flag : i32, !llvm.ptr
+      scf.while : () -> () {
+        %now = llvm.load volatile %flag : !llvm.ptr -> i32
+        %unset = arith.cmpi eq, %now, %none : i32
+        scf.condition(%unset)
       } do {
-      ^bb0(%number: i32, %times: i32):
-        %half = arith.shrui %number, %one : i32
-        %more = arith.addi %times, %one : i32
-        scf.yield %half, %more : i32, i32
+        scf.yield
       }
+      %head = stream.binding.subspan %tensor[%zero] : !stream.binding -> memref<1xi32>
+      %first = memref.load %head[%zero] : memref<1xi32>
       %slot = stream.binding.subspan %result[%zero] : !stream.binding -> memref<1xi32>
-      memref.store %last#1, %slot[%zero] : memref<1xi32>
+      memref.store %first, %slot[%zero] : memref<1xi32>
       return
     }
   }
 }
-// It keeps that many copies of the number in memory meanwhile.
-func.func @halvings(%number: i32, %copies: index) -> tensor<1xi32> {
-  %numbers = flow.tensor.splat %number : tensor<?xi32>{%copies}
-  %times = flow.dispatch @halve::@halve_kernel(%numbers) : (tensor<?xi32>{%copies}) -> tensor<1xi32>
-  return %times : tensor<1xi32>
+// It keeps a tensor of that many elements in memory while it spins. The wider argument comes first,
+// since old releases read one that follows an i32 as 0.
+func.func @spinning(%elements: index, %number: i32) -> tensor<1xi32> {
+  %seven = arith.constant 7 : i32
+  %sevens = flow.tensor.splat %seven : tensor<?xi32>{%elements}
+  %first = flow.dispatch @spin::@spin_kernel(%number, %sevens) : (i32, tensor<?xi32>{%elements}) -> tensor<1xi32>
+  return %first : tensor<1xi32>
 }
