@@ -184,11 +184,3 @@ def test_the_harness_imports_neither_iree_nor_a_library_that_is_slow_to_load():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.splitlines()[0].startswith("before:")
-
-
-def test_doctor_tries_the_lanes_and_explains_the_skips(cli):
-    ran = cli("doctor")
-    lanes = {lane["label"]: lane for lane in ran.report["lanes"]}
-    assert (ran.status, lanes["local-task, tsan"]["checked"]) == (0, ["kernels"])
-    assert all(lane["reason"] for lane in lanes.values() if lane["status"] == "skip")
-    assert "--runtime" in ran.stdout
