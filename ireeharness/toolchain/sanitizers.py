@@ -80,6 +80,14 @@ def write_to_heap(preload: tuple[Path, ...], size: int) -> child.Ended:
     return child.run(argv, env=sentinel.preloading(preload) | options, timeout=60)
 
 
+def not_starting(preload: tuple[Path, ...], ended: child.Ended) -> CannotTest:
+    failure = ended.output.strip().partition("\n")[0] or child.describe_exit(ended.returncode)
+    return CannotTest(
+        f"ASan's runtime {preload[0]} does not start here: {failure}",
+        "Lift `ulimit -v`, or name a newer compiler in CC and CXX.",
+    )
+
+
 @functools.cache
 def _require_working(preload: tuple[Path, ...]) -> None:
     ended = write_to_heap(preload, 9)
@@ -91,11 +99,7 @@ def _require_working(preload: tuple[Path, ...]) -> None:
             "Use a Python that lets libraries be preloaded, such as Homebrew's or python.org's. "
             "The tsan lane checks the kernels' bounds without it.",
         )
-    failure = ended.output.strip().partition("\n")[0] or child.describe_exit(ended.returncode)
-    raise CannotTest(
-        f"ASan's runtime {preload[0]} does not start here: {failure}",
-        "Lift `ulimit -v`, or name a newer compiler in CC and CXX.",
-    )
+    raise not_starting(preload, ended)
 
 
 @functools.cache

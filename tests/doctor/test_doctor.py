@@ -16,6 +16,7 @@ from ireeharness.errors import CannotTest, MachineTrouble
 from ireeharness.host import stopping, watchdog
 from ireeharness.host.child import Child
 from ireeharness.reports import json as json_report
+from ireeharness.toolchain import build
 from ireeharness.trials.holds import styles
 
 BY_NAME = {detector.name: detector for detector in detectors.DETECTORS}
@@ -83,7 +84,11 @@ def never_idle(monkeypatch):
 
 
 def without_symbols(monkeypatch):
-    monkeypatch.setattr(dump, "symbolize", tuple)
+    monkeypatch.setattr(dump, "symbolize", lambda frames, _machine: tuple(frames))
+
+
+def without_preloading(monkeypatch):
+    monkeypatch.setattr(build.Flavour, "preload", [])
 
 
 def in_order(monkeypatch):
@@ -99,6 +104,7 @@ def holding_nothing(monkeypatch):
     [
         ("crash", without_the_probe),
         ("chaos", in_order),
+        ("allocator", without_preloading),
         pytest.param("deadlock", never_idle, marks=pytest.mark.gate),
         pytest.param("stacks", without_symbols, marks=pytest.mark.gate),
         pytest.param("holds", holding_nothing, marks=pytest.mark.gate),

@@ -11,9 +11,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from ireeharness.host import sentinel, threads
+from ireeharness import api, locations
+from ireeharness.host import sentinel, threads, watchdog
 from ireeharness.host.child import Child, run
+from tests.apple.support import from_environment, on_path
 
+FENCE = locations.PACKAGE / "commands" / "doctor" / "programs" / "fence.mlir"
 SLEEPER, SPINNER = ["sleep", "60"], ["sh", "-c", "while :; do :; done"]
 
 
@@ -43,6 +46,23 @@ def test_a_thread_that_waits_for_a_core_is_awake(monkeypatch):
     with Child(SLEEPER) as child:
         assert threads.awake([psutil.Process(child.pid)]) == 1
         assert not child.is_asleep()
+
+
+@pytest.mark.parametrize("machine", ["this", pytest.param("arm64", marks=pytest.mark.gate)])
+@pytest.mark.usefixtures("darwins_psutil")
+def test_a_deadlock_in_iree_is_found_without_a_timeout(monkeypatch, machine):
+    monkeypatch.setattr(watchdog, "IDLE_SECONDS", 1.5)
+    lane = api.Lane()
+    if machine == "arm64":
+        tool, qemu = from_environment("IREEHARNESS_TEST_ARM64_TOOL"), on_path("qemu-aarch64-static")
+        lane = api.Lane(runtime=str(tool), target="linux-arm64", launcher=(qemu,))
+
+    def findings(signalled):
+        workload = api.load(FENCE, api.WorkloadOptions(inputs=(str(signalled),)))
+        return api.run(workload, lane).lanes[0].findings
+
+    assert findings(signalled=1) == []
+    assert [(f.kind, f.details["stopped"]) for f in findings(signalled=0)] == [("hang", "idle")]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it stands in for a Mac")

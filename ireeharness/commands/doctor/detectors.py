@@ -9,11 +9,13 @@ from pathlib import Path
 
 from ireeharness.commands.doctor.proof import Detector, Proof, Twins, false_alarm, run
 from ireeharness.compiler.tools import Ability, compiler_of
+from ireeharness.diagnostics.logs.faults import parse
 from ireeharness.errors import CannotTest
 from ireeharness.reference.job import Job
 from ireeharness.reference.xla import XlaReference
 from ireeharness.results import Finding, Lane, Limits, Sanitizer
 from ireeharness.results.lane import EVERY_SITE
+from ireeharness.toolchain import build, sanitizers
 from ireeharness.trials import judge
 from ireeharness.units import count, format_size
 from ireeharness.workload import Call, Workload, values
@@ -145,6 +147,20 @@ def _out_of_bounds(lanes: Lanes) -> Proof:
     ).prove(lanes["asan"])
 
 
+def _allocator(_lanes: Lanes) -> Proof:
+    """No program can make IREE overrun the heap, so the Python of the workers does it."""
+    preload = tuple(build.flavour("asan").preload)
+    twin = sanitizers.write_to_heap(preload, 8)
+    if found := parse(twin.output):
+        return false_alarm(found)
+    if twin.returncode:
+        raise sanitizers.not_starting(preload, twin)
+    fault = "a write just past a block from malloc, with ASan preloaded into this Python"
+    if "out-of-bounds" in (f.kind for f in parse(sanitizers.write_to_heap(preload, 9).output)):
+        return Proof("works", f"It found {fault}.")
+    return Proof("missed", f"It did not find {fault}.")
+
+
 def _race(lanes: Lanes) -> Proof:
     return Twins(
         _strided(1),
@@ -220,6 +236,7 @@ DETECTORS = (
     Detector("endless-loop", _endless_loop),
     Detector("memory-limit", _memory_limit),
     Detector("out-of-bounds", _out_of_bounds),
+    Detector("allocator", _allocator),
     Detector("race", _race),
     Detector("chaos", _chaos),
     Detector("reference", _reference),
