@@ -7,6 +7,7 @@ import functools
 import importlib.metadata
 import importlib.util
 import os
+import platform
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -215,6 +216,15 @@ def _install(requirement: str, folder: Path) -> None:
         raise CannotTest(
             f"Cannot install {requirement}: the package index cannot be reached",
             "Check the network and pip's settings, or leave out --iree.",
+        )
+    # pip lists the versions that have a wheel which this machine can use.
+    if ended.returncode and (others := re.search(r"\(from versions: (\d[^)]*)\)", ended.output)):
+        oldest = others[1].partition(",")[0]
+        is_older = order(requirement.partition("==")[2]) < order(oldest)
+        raise CannotTest(
+            f"Cannot install {requirement}: pip finds no wheel of it for this machine "
+            f"({platform.system()} {platform.machine()})",
+            f"Use {oldest} or later." if is_older else "Try another release.",
         )
     if ended.returncode:
         reason = (ended.output.strip().splitlines() or ["pip was killed"])[-1]

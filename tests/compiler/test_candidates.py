@@ -1,6 +1,7 @@
 """Release candidates, from a folder of wheels whose tools pass on to the installed ones."""
 
 import os
+import platform
 import shlex
 import zipfile
 
@@ -59,6 +60,20 @@ def test_a_missing_candidate_names_find_links(wheels):
         releases.get(GOOD).tool("iree-compile")
     with pytest.raises(api.UsageError, match="does not exist"), api.find_links([wheels / "no"]):
         pass
+
+
+@pytest.mark.gate
+def test_a_release_without_a_wheel_for_this_machine_says_so(cli, wheels):
+    for version in ("3.1.0", "3.2.0"):
+        wheel(wheels, "compiler", version, PASS_ON)
+        wheel(wheels, "runtime", version)
+    for file in wheels.glob("*-3.1.0-*"):
+        file.rename(str(file).replace("-any.whl", "-win_amd64.whl"))
+    cause = f"no wheel of it for this machine ({platform.system()} {platform.machine()})"
+    ran = cli("run", *RUN, "--iree=3.1.0", f"--find-links={wheels}")
+    assert (ran.status, f"{cause}. Use 3.2.0 or later." in ran.lane["reason"]) == (125, True)
+    ran = cli("bisect", *RUN, "--from=3.1.0", "--to=3.2.0", f"--find-links={wheels}")
+    assert cause in " ".join(ran.text.split())
 
 
 def test_a_place_lists_the_candidates_that_have_both_parts(wheels):
