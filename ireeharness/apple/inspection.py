@@ -9,6 +9,13 @@ from ireeharness.apple.platforms import Destination
 LIBSYSTEM = "/usr/lib/libSystem.B.dylib"
 SANITIZER_PREFIXES = ("___asan_", "___tsan_")
 
+PROBE_CALLBACKS = frozenset(
+    [f"_ireeharness_{kind}{size}" for kind in ("load", "store") for size in (1, 2, 4, 8, 16, "N")]
+    + [f"_ireeharness_{name}" for name in ("memcpy", "memmove", "memset")]
+)
+"""What native/probe/callbacks.cc exports. The loader finds them in the probe that is inserted."""
+
+_PROBE_PREFIX = "_ireeharness_"
 _ENTRY_POINT = "_iree_hal_executable_library_query"
 
 
@@ -20,6 +27,7 @@ def problems(
         *_header(dylib, to),
         *_symbols(dylib, objects),
         *_sanitizer(dylib, runtime),
+        *_probe(dylib),
     ]
 
 
@@ -66,6 +74,18 @@ def _sanitizer(dylib: Image, runtime: Image | None) -> Iterator[str]:
     relative = (runtime.install_name or "").startswith("@rpath/")
     if relative and str(runtime.path.parent) not in dylib.rpaths:
         yield f"no rpath leads to {runtime.path.name}"
+
+
+def _probe(dylib: Image) -> Iterator[str]:
+    bound = {name: to for name, to in dylib.bindings.items() if name.startswith(_PROBE_PREFIX)}
+    if absent := bound.keys() - PROBE_CALLBACKS:
+        yield f"it imports {_listed(absent)}, which the probe lacks"
+    if astray := [name for name, library in bound.items() if library]:
+        yield f"it takes {_listed(astray)} from {bound[min(astray)]}, not from the inserted probe"
+    # One module serves both lanes, and the tsan lane's process has no sanitizer's runtime.
+    needed = [name for name in dylib.bindings if name.startswith(SANITIZER_PREFIXES)]
+    if bound and needed:
+        yield f"it calls the probe, but also needs a sanitizer's runtime for {_listed(needed)}"
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -46,7 +46,10 @@ def link(command: Command, choices: xcode.Choices, platform: Platform | None = N
         ended = child.run(argv)
         if ended.returncode or not (linked := macho.slices(dylib)):
             how = child.describe_exit(ended.returncode) if ended.returncode else "no Mach-O file"
-            raise LinkFailed(f"The linker ended with {how}:\n{shlex.join(argv)}\n{ended.output}")
+            raise LinkFailed(
+                f"{Path(argv[0]).name} ended with {how}:\n{ended.output}\n"
+                f"Its command was: {shlex.join(argv)}"
+            )
         if found := inspection.problems(linked[0], objects, to, runtime):
             raise LinkFailed(
                 f"{argv[0]} linked the kernels, but the dylib is wrong: {'; '.join(found)}",
@@ -98,7 +101,7 @@ def _arguments(
         set().union(*(o.undefined for o in objects)).difference(*(o.exported for o in objects))
     )
     from_sanitizer = {name for name in imports if name.startswith(inspection.SANITIZER_PREFIXES)}
-    for_the_loader = set()
+    for_the_loader = imports & inspection.PROBE_CALLBACKS
     if toolchain.runtime:  # before libSystem, as clang has it
         argv += [str(toolchain.runtime), "-rpath", "@executable_path"]
         argv += ["-rpath", str(toolchain.runtime.parent)]

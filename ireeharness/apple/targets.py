@@ -36,6 +36,8 @@ TARGETS = {
     "linux-arm64": Target("aarch64-unknown-linux-gnu", "generic"),
 }
 
+SYSTEM_LINKER_VARIABLE = "IREE_LLVM_SYSTEM_LINKER_PATH"
+"""iree-compile hands its value to a shell as it stands. Every release reads it."""
 
 # With these the objects have neither of the faults that `asan.mend` is there for.
 _APPLE_ASAN = (
@@ -64,28 +66,33 @@ def is_on_darwin(lane: Lane) -> bool:
 
 
 def compile_settings(
-    target: str, sanitizer: Sanitizer
+    target: str, sanitizer: Sanitizer, *, probed: bool = False, is_host: bool = False
 ) -> tuple[list[str], dict[str, str], list[str]]:
-    """The flags and the environment for iree-compile's llvm-cpu backend, and notes for the user."""
+    """The flags and the environment for iree-compile's llvm-cpu backend, and notes for the user.
+
+    `probed` kernels are instrumented by the probe's flags, and call no sanitizer's runtime. If the
+    target `is_host`, it names no CPU, and for plain kernels no triple either: IREE's default is it.
+    """
     if target not in TARGETS:
         raise UsageError(f"{target!r} is not a target", f"Choose from {', '.join(TARGETS)}.")
     chosen = TARGETS[target]
-    flags = [
-        f"--iree-llvmcpu-target-triple={chosen.triple}",
-        f"--iree-llvmcpu-target-cpu={chosen.cpu}",
-        *for_kernels(sanitizer),
-    ]
+    embedded = sanitizer == "plain"  # as an ELF, unless a flag says otherwise
+    sanitizer = "plain" if probed else sanitizer
+    flags = [] if is_host and embedded else [f"--iree-llvmcpu-target-triple={chosen.triple}"]
+    if not is_host:
+        flags.append(f"--iree-llvmcpu-target-cpu={chosen.cpu}")
+    flags += for_kernels(sanitizer)
     notes = [_DEVICE_NOTE] if chosen.platform is IOS else []
     if sanitizer == "tsan":
         notes.append(_WIDTH_NOTE)
     if chosen.platform is None:
-        return flags, {} if sanitizer == "plain" else _linker(_elf_linker()), notes
+        return flags, {} if embedded else _linker(_elf_linker()), notes
 
     if sanitizer == "asan":
         flags += _APPLE_ASAN
         notes.append(_STACK_NOTE)
     choices = xcode.Choices.from_environment()
-    if sanitizer != "plain":  # plain kernels are an embedded ELF, unless a flag says otherwise
+    if not embedded:
         toolchain = xcode.find(chosen.platform, sanitizer, choices)
         choices, notes = toolchain.choices, [*notes, *toolchain.notes]
     return flags, _linker(module_command("ireeharness.apple.ld")) | choices.environment(), notes
@@ -97,5 +104,4 @@ def _elf_linker() -> list[str]:
 
 
 def _linker(command: list[str]) -> dict[str, str]:
-    """iree-compile hands this to a shell as it stands. Every release reads the variable."""
-    return {"IREE_LLVM_SYSTEM_LINKER_PATH": shlex.join(command)}
+    return {SYSTEM_LINKER_VARIABLE: shlex.join(command)}

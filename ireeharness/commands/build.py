@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ireeharness.compiler.compile import compile_program, compile_workload
-from ireeharness.compiler.flags import override
-from ireeharness.compiler.tools import compiler_of
+from ireeharness.compiler.compile import compile_workload
 from ireeharness.engines import own_runtime
 from ireeharness.engines.embedded import runtimes
 from ireeharness.engines.select import choose, resolve
 from ireeharness.errors import UsageError
 from ireeharness.results import Lane, Limits
 from ireeharness.toolchain.build import flavour
-from ireeharness.toolchain.flags import for_kernels
 from ireeharness.toolchain.project import build_project
 from ireeharness.workload import Workload
 
@@ -49,8 +46,7 @@ def _modules(workload: Workload, lane: Lane, limits: Limits) -> Products:
     if probe is None or probe.kernels != "probed" or workload.is_prebuilt:
         return {"module": module}
     # The lane's own module calls into the probe. The user's program needs one that stands alone.
-    flags = override(compiled.flags, for_kernels(lane.sanitizer))
-    alone = compile_program(compiler_of(lane), workload.program, flags, limits, probe.compile_env)
+    alone = compile_workload(workload, lane, limits, stock=True).modules[-1]
     return {"module": alone, "module for the probe": module}
 
 

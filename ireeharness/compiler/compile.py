@@ -11,14 +11,13 @@ from typing import NamedTuple
 from ireeharness.apple import targets
 from ireeharness.compiler import check_module
 from ireeharness.compiler import flags as compile_flags
-from ireeharness.compiler.cpu import host_fingerprint
 from ireeharness.compiler.invoke import Declined, invoke
 from ireeharness.compiler.ir import flow
 from ireeharness.compiler.ir.syntax import STDIN
 from ireeharness.compiler.probe_plan import ProbePlan, plan
 from ireeharness.compiler.tools import Compiler, compiler_of, require_used
 from ireeharness.errors import CannotTest, UsageError
-from ireeharness.host import cache
+from ireeharness.host import cache, machine
 from ireeharness.results import Fault, Lane, Limits
 from ireeharness.toolchain import flags as sanitizer_flags
 from ireeharness.workload import Workload, vmfb
@@ -108,13 +107,17 @@ def _target(workload: Workload, lane: Lane, stock: bool) -> _Target:
     target_flags: list[str] = []
     env: dict[str, str] = {}
     notes: list[str] = []
-    if (target := lane.target or targets.host_target()) and lane.target_backend == "llvm-cpu":
-        target_flags, env, notes = targets.compile_settings(target, lane.sanitizer)
+    target = lane.target or targets.host_target()
     # The probe is built for this machine, and a launcher runs the module on another.
     unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
     probe = None if stock and lane.sanitizer != "plain" else plan(workload, lane)
     if unprobed and not target and lane.target_backend == "llvm-cpu":
         target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
+    elif target and lane.target_backend == "llvm-cpu":
+        probed = probe is not None and probe.kernels == "probed"
+        target_flags, env, notes = targets.compile_settings(
+            target, lane.sanitizer, probed=probed, is_host=not lane.target
+        )
     return _Target(target_flags, env, notes, probe)
 
 
@@ -173,7 +176,7 @@ def compile_program(
     # A flag may name a file, such as a tuning spec, whose contents then count too.
     values = (flag.partition("=")[2] for flag in flags)
     named = [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113 - any length
-    host = host_fingerprint() if any(flag.endswith("=host") for flag in flags) else None
+    host = machine.cpu().fingerprint if any(flag.endswith("=host") for flag in flags) else None
     key = cache.key(compiler.fingerprint, program, flags, named, env, host, probe and probe.key)
     backend = compile_flags.value_of(flags, *compile_flags.BACKEND_FLAGS)
     label = f"Compiling {program.name} for {backend} with IREE {compiler.name}"

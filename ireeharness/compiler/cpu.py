@@ -1,16 +1,14 @@
 """Says which CPU a program is compiled for. Only the compiler knows what `host` stands for."""
 
 import functools
-import platform
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from ireeharness.compiler import flags as compile_flags
 from ireeharness.compiler.tools import Compiler, compiler_of
 from ireeharness.errors import CannotTest
-from ireeharness.host import cache, child
+from ireeharness.host import cache, child, machine
 from ireeharness.results import Lane
 from ireeharness.results.report import Cpu
 from ireeharness.workload import Workload
@@ -60,7 +58,7 @@ def _named_by(program: Path) -> Cpu | None:
 @functools.cache
 def _host(compiler: Compiler, flags: tuple[str, ...]) -> Cpu | None:
     """`None` if the compiler does not say, as the oldest releases do not."""
-    details = flags, host_fingerprint()
+    details = flags, machine.cpu().fingerprint
     try:
         return compiler.remember("about this CPU", details, lambda: _ask(compiler, flags))
     except CannotTest:
@@ -91,12 +89,3 @@ def _read(text: str) -> Cpu | None:
         features=",".join(word for name, word in latest.items() if f"+{name}" in listed),
         triple=fields.get("target_triple", ""),
     )
-
-
-@functools.cache
-def host_fingerprint() -> str:
-    """Tells machines apart that share a cache."""
-    with suppress(OSError):
-        first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-        return "".join(re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:.*", first))
-    return platform.processor()

@@ -42,7 +42,7 @@ def of_user(workload: Workload, lane: Lane) -> list[str]:
 def choose(
     workload: Workload, lane: Lane, program: Path, target_flags: Sequence[str] = ()
 ) -> list[str]:
-    """For one of the workload's programs. `target_flags` are a cross-compilation target's."""
+    """For one of the workload's programs. `target_flags` are from `targets.compile_settings`."""
     backend, compiler = lane.target_backend, compiler_of(lane)
     # The lane decides the backend, or flags pasted from a report would pin every lane to one.
     given = of_user(workload, lane)
@@ -57,7 +57,8 @@ def choose(
     users = [flag for flag in given if name_of(flag) not in pinning]
     if backend == "llvm-cpu":
         ours += [*workload.cpu_flags, *target_flags]
-        if not NAMES_A_CPU & {name_of(flag) for flag in (*users, *target_flags)}:
+        is_fixed = value_of(target_flags, "iree-llvmcpu-target-cpu")
+        if not (is_fixed or NAMES_A_CPU & {name_of(flag) for flag in users}):
             ours.append("--iree-llvmcpu-target-cpu=host")
             if not compiler.can(Ability.CPU_IMPLIES_FEATURES):
                 ours.append("--iree-llvmcpu-target-cpu-features=host")

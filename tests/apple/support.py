@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -118,6 +119,19 @@ def make_sdk(
         f"    symbols: [ dyld_stub_binder, {', '.join(symbols)} ]\n...\n"
     )
     return folder
+
+
+def real_sdk(platform):
+    """As .ci/darwin_sdks.py lays it out."""
+    name = {"macos": "MacOSX.sdk", "ios-simulator": "iPhoneSimulator.sdk"}[platform]
+    return from_environment("IREEHARNESS_TEST_DARWIN_SDKS") / name
+
+
+def stub_exports(stub):
+    """What a .tbd file lists for arm64, with the libraries that it passes on."""
+    groups = re.findall(r"- targets: +\[([^]]*)\]((?:\s+[\w-]+: +\[[^]]*\])+)", stub.read_text())
+    lists = (re.findall(r"symbols: +\[([^]]*)\]", text) for to, text in groups if "arm64" in to)
+    return {name.strip("' \n") for found in lists for names in found for name in names.split(",")}
 
 
 def runtime_name(platform, sanitizer):

@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import re
 from contextlib import suppress
 from dataclasses import replace
 from json import loads
@@ -139,9 +138,7 @@ def _scrubbed(report: Report, scrubber: Scrubber) -> Report:
 
 
 def _versions(case: Case) -> dict[str, str]:
-    lane, cpu = case.lane, platform.processor()
-    with suppress(OSError):
-        cpu = "".join(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1])
+    lane = case.lane
     runtime = releases.get(lane.iree_runtime or lane.iree).version
     compiler = compiler_of(lane).name
     if lane.compiler:
@@ -150,7 +147,7 @@ def _versions(case: Case) -> dict[str, str]:
         "IREE compiler": compiler,
         "IREE runtime": "built from source" if lane.runtime else runtime,
         "System": f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
-        "CPU": f"{cpu or 'unknown'}, {count(machine.cores(), 'core')}",
+        "CPU": f"{machine.cpu().name or 'unknown'}, {count(machine.cores(), 'core')}",
         "Python": platform.python_version(),
     }
     for package in ("ireeharness", "jax"):
