@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from ireeharness.compiler import our_linker
 from ireeharness.compiler.diagnostic import first_error, stands_for_many
 from ireeharness.compiler.ir.sources import user_source
 from ireeharness.compiler.ir.syntax import STDIN
@@ -67,7 +68,10 @@ def invoke(
     limits: Limits,
     tool: str = "iree-compile",
 ) -> None:
-    """Raises `Fault`, `Declined`, or `UsageError` for a bad flag or an unreadable program."""
+    """Raises `Fault`, `Declined`, or `UsageError` for a bad flag or an unreadable program.
+
+    If it is a linker of ours in `env` that fails, the error is a plain `CannotTest`.
+    """
     unedited = Stamps.of([program])
     sized = program.stat().st_size / _BYTES_PER_SECOND
     given = limits.timeout if limits.times_compiler and not limits.compile_patience else None
@@ -76,7 +80,8 @@ def invoke(
     argv = [str(compiler.tool(tool)), "-", *flags]
     with shell_safe_scratch() as scratch, source_of(program) as source:
         stacks = scratch / "stacks"
-        env = {**env, **sentinel.environment(argv[0], stacks), **environment(compiler, scratch)}
+        env = our_linker.recorded(env, scratch)
+        env |= {**sentinel.environment(argv[0], stacks), **environment(compiler, scratch)}
         with Child(argv, env=env, stdin=source, memory_limit=limits.memory) as child:
             watchdog = Watchdog(patience, timeout, limits.deadline)
             watchdog.is_asleep, watchdog.wanted_cores = child.is_asleep, child.wanted_cores
@@ -93,9 +98,12 @@ def invoke(
         if stopped in ending.UNFINISHED:
             raise CannotTest(f"The compiler did not finish. {ending.UNFINISHED[stopped]}")
         dumped = dump.read(stacks)
+        unlinked = our_linker.failure(scratch, stopped in ending.HANGS)
         if stopped != "memory":
-            requested = dump.largest_request(stacks)
-            ending.require_own_fault(child, _WHO, ended.output, scratch, ended, dumped, requested)
+            output, requested = unlinked + ended.output, dump.largest_request(stacks)
+            ending.require_own_fault(child, _WHO, output, scratch, ended, dumped, requested)
+        if unlinked:
+            raise our_linker.cannot_link(program, unlinked, ended.output)
         if stopped or ended.returncode < 0 or "Stack dump:" in ended.output:
             raise Fault(_fault(ended, dumped, watchdog))
     raise _refusal(compiler, program, ended.output)
