@@ -47,7 +47,7 @@ def link(command: Command, choices: xcode.Choices, platform: Platform | None = N
         if ended.returncode or not (linked := macho.slices(dylib)):
             how = child.describe_exit(ended.returncode) if ended.returncode else "no Mach-O file"
             raise LinkFailed(
-                f"{Path(argv[0]).name} ended with {how}:\n{ended.output}\n"
+                f"{Path(argv[0]).name} ended with {how}:\n{ended.output.strip()}\n\n"
                 f"Its command was: {shlex.join(argv)}"
             )
         if found := inspection.problems(linked[0], objects, to, runtime):

@@ -52,10 +52,10 @@ def cannot_link(program: Path, said: str, compilers_output: str) -> CannotTest:
     log = cache.store("log", "link.log", f"{said}\n{compilers_output}".encode())
     words, _, ending = said.strip().rpartition("\n")
     words = re.sub(r"(?m)^Traceback \(most recent call last\):\n(?: .*\n)*", "", words)
-    quoted = textwrap.shorten(words, _QUOTED_LENGTH, placeholder="…")
+    first_error = words.partition("\n\n")[0]
+    quoted = textwrap.shorten(first_error, _QUOTED_LENGTH, placeholder="…")
     return CannotTest(
         f"ireeharness could not link the kernels of {program.name}. {ending} {quoted}".strip(),
-        "That is our linker's step, and says nothing of the program or of IREE. Check the "
-        "linker's installation and any IREEHARNESS_LD_* variable, or report it with "
-        f"{log}. The plain lane needs no such linker.",
+        "That says nothing of the program or of IREE. Check that the linker starts, and for an "
+        f"Apple target Xcode and any IREEHARNESS_LD_* variable. Otherwise report it, with {log}",
     )

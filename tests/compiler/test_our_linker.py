@@ -68,5 +68,5 @@ def test_triage_gives_no_verdict_when_the_wrapper_fails(cli, program, tmp_path):
     said = " ".join(ran.text.split())
     assert ran.status == 125, ran.text
     assert "ireeharness could not link" in said
-    assert "no licence was agreed to" in said
+    assert "no licence was agreed to. That says nothing" in said
     assert "declines" not in said
