@@ -12,7 +12,15 @@ import nanobind
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def configure(tree: Path) -> None:
+def configure(tree: Path, definitions: dict[str, str]) -> set[Path]:
+    """Returns the files that it would compile."""
+    flags = [f"-D{name}={value}" for name, value in definitions.items()]
+    argv = ["cmake", "-S", str(ROOT), "-B", str(tree), "-G", "Ninja", *flags]
+    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+    return {Path(e["file"]) for e in json.loads((tree / "compile_commands.json").read_text())}
+
+
+def for_this_machine() -> dict[str, str]:
     definitions = {
         "CMAKE_UNITY_BUILD": "OFF",
         "IREEHARNESS_TESTS": "ON",
@@ -22,9 +30,7 @@ def configure(tree: Path) -> None:
     }
     if runtime := os.environ.get("IREEHARNESS_TEST_RUNTIME_PLAIN"):
         definitions["IREERuntime_DIR"] = str(next(Path(runtime).glob("lib*/cmake/IREE")))
-    flags = [f"-D{name}={value}" for name, value in definitions.items()]
-    argv = ["cmake", "-S", str(ROOT), "-B", str(tree), "-G", "Ninja", *flags]
-    subprocess.run(argv, check=True, stdout=subprocess.DEVNULL)
+    return definitions
 
 
 def tidy(tree: Path, file: Path) -> bool:
@@ -35,15 +41,21 @@ def tidy(tree: Path, file: Path) -> bool:
     return done.returncode == 0
 
 
-def main(tree: Path) -> int:
-    configure(tree)
-    compiled = {Path(e["file"]) for e in json.loads((tree / "compile_commands.json").read_text())}
+def main(folder: Path) -> int:
     ours = set((ROOT / "native").rglob("*.cpp")) | set((ROOT / "native").rglob("*.cc"))
+    native = ours & configure(folder / "native", for_this_machine())
+    jobs = [(folder / "native", file) for file in sorted(native)]
+    if os.environ.get("IREEHARNESS_TEST_DARWIN_SDKS"):
+        cross = {"CMAKE_TOOLCHAIN_FILE": str(ROOT / "tests" / "apple" / "cross.cmake")}
+        for file in sorted(ours & configure(folder / "darwin", cross)):
+            if file not in native or "__APPLE__" in file.read_text():
+                jobs.append((folder / "darwin", file))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        clean = list(pool.map(lambda file: tidy(tree, file), sorted(ours & compiled)))
-    left = " ".join(str(file.relative_to(ROOT)) for file in sorted(ours - compiled))
+        clean = list(pool.map(lambda job: tidy(*job), jobs))
+    tidied = {file for _, file in jobs}
+    left = " ".join(str(file.relative_to(ROOT)) for file in sorted(ours - tidied))
     print(f"clang-tidy: {sum(clean)} of {len(clean)} files are clean.")
-    print(f"Not tidied, as they need a Mac or an IREE runtime: {left}")
+    print(f"Not tidied, as they need Apple's SDK or an IREE runtime: {left}")
     return 0 if clean and all(clean) else 1
 
 

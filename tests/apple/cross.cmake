@@ -1,0 +1,27 @@
+# arm64 macOS from Linux, or with -DSIMULATOR=ON the iOS simulator: Clang, Apple's ld64, and the SDKs
+# that .ci/darwin_sdks.py lays out.
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES SIMULATOR)
+set(CMAKE_OSX_ARCHITECTURES arm64 CACHE STRING "")
+if(SIMULATOR)
+  set(CMAKE_OSX_SYSROOT "$ENV{IREEHARNESS_TEST_DARWIN_SDKS}/iPhoneSimulator.sdk" CACHE STRING "")
+  include("${CMAKE_CURRENT_LIST_DIR}/../../toolchains/ios-simulator.cmake")
+  set(triple "arm64-apple-ios${CMAKE_OSX_DEPLOYMENT_TARGET}-simulator")
+else()
+  set(CMAKE_SYSTEM_NAME Darwin)
+  set(CMAKE_SYSTEM_VERSION 22)
+  set(CMAKE_SYSTEM_PROCESSOR arm64)
+  set(CMAKE_OSX_SYSROOT "$ENV{IREEHARNESS_TEST_DARWIN_SDKS}/MacOSX.sdk" CACHE STRING "")
+  set(CMAKE_OSX_DEPLOYMENT_TARGET 13.0 CACHE STRING "")
+  set(triple "arm64-apple-macos${CMAKE_OSX_DEPLOYMENT_TARGET}")
+endif()
+
+set(CMAKE_C_COMPILER clang)
+set(CMAKE_CXX_COMPILER clang++)
+set(CMAKE_C_COMPILER_TARGET "${triple}")
+set(CMAKE_CXX_COMPILER_TARGET "${triple}")
+set(CMAKE_CXX_FLAGS_INIT -stdlib=libc++)
+set(CMAKE_INSTALL_NAME_TOOL false CACHE FILEPATH "CMake wants one, though nothing is installed")
+# Without a version, Clang writes the command line of a linker that is years older.
+foreach(kind EXE SHARED)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT "--ld-path=$ENV{IREEHARNESS_TEST_LD64} -mlinker-version=956")
+endforeach()
