@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shlex
 import signal
 import subprocess
@@ -21,6 +22,11 @@ pytest_plugins = ["tests.inject.plugin"]
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
 CULPRITS = ROOT / "tests" / "culprits"
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's tools or /proc")
+unsaturated = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="on Arm, IREE converts an out-of-range float as XLA does"
+)
 
 settings.register_profile(
     "seeded",

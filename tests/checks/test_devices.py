@@ -13,6 +13,7 @@ from ireeharness.frontends.load import load
 from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload.options import WorkloadOptions
+from tests.conftest import linux
 
 DEVICE, BACKENDS = "--iree-hal-target-device=", "--iree-hal-target-backends="
 LOCAL = "--iree-hal-local-target-device-backends="
@@ -137,6 +138,7 @@ def test_no_runtime_flag_is_dropped(doubling, tmp_path):
         run(workload, engine="wheel", run_flags=("--print_statistics",))
 
 
+@linux
 def test_parameters_are_read_as_the_stock_tool_reads_them(doubling, tmp_path):
     from safetensors.numpy import save_file
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import zipfile
 from pathlib import Path
@@ -79,6 +80,8 @@ def library(folder, broken):
 @pytest.fixture
 def tree(tmp_path):
     """As CMake lays it out, with the library in ../lib."""
+    if sys.platform != "linux":
+        pytest.skip("the stand-in build is linked as on Linux")
     root = tmp_path / "my build"
     library(root / "lib", broken=False)
     linking = [f"-L{root}/lib", "-lIREECompiler", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../lib"]
@@ -159,7 +162,7 @@ def test_a_build_without_its_library_cannot_be_tested(program, tree):
 def test_a_virtual_environment_stands_for_the_program_in_its_wheel():
     compiler = own_compiler(Path(sysconfig.get_path("scripts")).parent)
     assert (compiler.tool("iree-compile"), compiler.is_wrapper) == (REAL.resolve(), False)
-    assert {"libIREECompiler.so", "iree-lld"} <= {file.name for file in compiler.files}
+    assert {"libIREECompiler", "iree-lld"} <= {file.stem for file in compiler.files}
     assert all(map(compiler.can, Ability))
 
 

@@ -16,6 +16,7 @@ from ireeharness.results import Lane, Limits
 from ireeharness.trials.lane import run_lane
 from ireeharness.workload import Value, values
 from ireeharness.workload.spec import BuiltinOptions
+from tests.conftest import unsaturated
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ def on_iree(workload, driver="local-sync"):
     return run_lane(workload, Lane(driver=driver), Limits()).trial.results[0][0]
 
 
+@unsaturated
 def test_the_public_function_answers_both_ways(case):
     workload, _ = case("float-to-int-overflow")
     assert (

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from ireeharness import api
+from tests.conftest import unsaturated
 
 HERE = Path(__file__).parent
 
@@ -52,6 +53,7 @@ def test_the_wrong_backend_is_blamed_without_expected_outputs(cli, case):
     assert "output 0 of main differs in 8 of 12" in ran.stdout
 
 
+@unsaturated
 def test_what_stablehlo_leaves_open_is_a_note(cli, case):
     ran = cli("matrix", *case("float-to-int-overflow", None), "--sanitizer=plain")
     assert (ran.status, "which is no fault" in ran.stdout) == (0, True)

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -12,6 +13,8 @@ def family(request, monkeypatch):
     """Selects each compiler in turn, through CC alone."""
     if not shutil.which(request.param):
         pytest.skip(f"{request.param} is not installed")
+    if request.param == "gcc" and sys.platform == "darwin":
+        pytest.skip("a Mac's gcc is Clang")
     monkeypatch.setenv("CC", request.param)
     monkeypatch.delenv("CXX", raising=False)
     return request.param

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ireeharness.errors import UsageError
 from ireeharness.host import releases
 from ireeharness.toolchain.detect import flavour_of, require
-from tests.conftest import LINKER
+from tests.conftest import LINKER, linux
 
 OPTIONS = {"plain": [], "asan": ["-fsanitize=address"], "tsan": ["-fsanitize=thread"]}
 NEGATE = """func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
@@ -25,6 +25,7 @@ def test_reads_the_flavour_whatever_the_name(family, need, compile_c, sanitizer,
     assert flavour_of(compile_c("libasan_tsan.so", *OPTIONS[sanitizer], *form)) == sanitizer
 
 
+@linux
 def test_a_weak_reference_or_a_string_is_not_instrumentation(compile_c):
     source = """extern void __tsan_init(void) __attribute__((weak));
     const char *name = "__asan_init";
@@ -55,8 +56,12 @@ def test_macho(family, compile_c, sanitizer):
     ("sanitizer", "options"),
     [
         ("plain", []),
-        ("asan", ["--iree-llvmcpu-sanitize=address"]),
-        ("tsan", ["--iree-llvmcpu-sanitize=thread", "--iree-vm-emit-polyglot-zip=false"]),
+        pytest.param("asan", ["--iree-llvmcpu-sanitize=address"], marks=linux),
+        pytest.param(
+            "tsan",
+            ["--iree-llvmcpu-sanitize=thread", "--iree-vm-emit-polyglot-zip=false"],
+            marks=linux,
+        ),
     ],
 )
 def test_vmfb(tmp_path, sanitizer, options):

@@ -6,11 +6,13 @@ import pytest
 
 from ireeharness import locations
 from ireeharness.errors import CannotTest, UsageError
+from ireeharness.host import sentinel
 from ireeharness.host.child import run
 from ireeharness.results import SANITIZERS
 from ireeharness.toolchain import cmake, compilers, flags
 from ireeharness.toolchain.build import flavour
 from ireeharness.toolchain.detect import flavour_of
+from tests.conftest import linux
 
 
 @pytest.mark.parametrize(
@@ -49,9 +51,9 @@ def test_one_variable_chooses_both_compilers(family, need):
 
 @pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
 def test_python_runs_with_the_runtime_preloaded(family, need, sanitizer):
-    preload = ":".join(map(str, need(sanitizer).preload))
     code = f"import ctypes; ctypes.CDLL(None).__{sanitizer}_init"
-    environment = {"LD_PRELOAD": preload, "ASAN_OPTIONS": "detect_leaks=0"}
+    environment = sentinel.preloading(need(sanitizer).preload)
+    environment["ASAN_OPTIONS"] = "detect_leaks=0:strip_env=0"
     assert run([sys.executable, "-c", code], env=environment).returncode == 0
 
 
@@ -65,6 +67,7 @@ def test_a_missing_compiler_says_what_to_install(monkeypatch, tmp_path):
     assert cmake.program("ninja").is_file()
 
 
+@linux
 def test_a_missing_sanitizer_runtime_says_what_to_install(monkeypatch, tmp_path, need):
     # Like a real driver, it echoes the bare name of a file that it does not have.
     driver = tmp_path / "driver"
@@ -80,6 +83,7 @@ def test_a_missing_sanitizer_runtime_says_what_to_install(monkeypatch, tmp_path,
         flavour("tsan")
 
 
+@linux
 @pytest.mark.parametrize("family", ["clang"], indirect=True)
 def test_compilers_of_two_families_are_refused(family, monkeypatch):
     monkeypatch.setenv("CXX", "g++")
