@@ -43,7 +43,10 @@ jobs:
           bash -ec "$command"
       - name: doctor
         if: ${{ !cancelled() }}
-        run: .venv/bin/ireeharness doctor
+        run: |
+          .venv/bin/ireeharness doctor --json reports/doctor.json
+          # doctor passes when a detector cannot run. Only holds may, as they need Linux.
+          jq -e '[.detectors[] | select(.outcome != "works").name] - ["holds"] == []' reports/doctor.json
       - name: matrix
         if: ${{ !cancelled() }}
         run: |

@@ -108,16 +108,14 @@ def _target(workload: Workload, lane: Lane, stock: bool) -> _Target:
     env: dict[str, str] = {}
     notes: list[str] = []
     target = lane.target or targets.host_target()
-    # The probe is built for this machine, and a launcher runs the module on another.
-    unprobed = lane.target or lane.launcher or (stock and lane.sanitizer != "plain")
     probe = None if stock and lane.sanitizer != "plain" else plan(workload, lane)
-    if unprobed and not target and lane.target_backend == "llvm-cpu":
-        target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
-    elif target and lane.target_backend == "llvm-cpu":
+    if target and lane.target_backend == "llvm-cpu":
         probed = probe is not None and probe.kernels == "probed"
         target_flags, env, notes = targets.compile_settings(
             target, lane.sanitizer, probed=probed, is_host=not lane.target
         )
+    elif probe is None and lane.target_backend == "llvm-cpu":
+        target_flags = sanitizer_flags.for_kernels(lane.sanitizer)
     return _Target(target_flags, env, notes, probe)
 
 

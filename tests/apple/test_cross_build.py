@@ -6,6 +6,7 @@ import lief
 import pytest
 
 from ireeharness.apple import inspection, macho
+from ireeharness.host import threads
 from tests.apple import support
 from tests.conftest import ROOT
 
@@ -64,3 +65,23 @@ def test_the_libraries_build_and_each_import_will_be_bound(platform, tmp_path):
     for name, functions in INTERPOSED.items():
         assert interposed(built[name].path) >= functions
     assert built["probe"].exported >= inspection.PROBE_CALLBACKS
+
+
+def test_the_count_of_running_threads_is_read_where_the_header_has_it():
+    layout, marked = threads._TASK_INFO, 0x01020304
+    source = f"""#include <stddef.h>
+    #include <sys/proc_info.h>
+    _Static_assert(PROC_PIDTASKINFO == {threads._PROC_PIDTASKINFO}, "");
+    _Static_assert(sizeof(struct proc_taskinfo) == {layout.size}, "");
+    _Static_assert(offsetof(struct proc_taskinfo, pti_numrunning) == {{}}, "");"""
+    offset = layout.pack(marked).index(marked.to_bytes(4, "little"))
+    clang = [
+        support.on_path("clang"),
+        "--target=arm64-apple-macos13.0",
+        "-fsyntax-only",
+        "-xc",
+        "-",
+    ]
+    clang += ["-isysroot", support.real_sdk("macos")]
+    done = support.execute(*clang, input=source.format(offset))
+    assert done.returncode == 0, done.stdout
