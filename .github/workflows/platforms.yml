@@ -23,8 +23,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { name: macos-arm64, runner: macos-26 }
-          - { name: linux-arm64, runner: ubuntu-24.04-arm }
+          - { name: macos-arm64, runner: macos-26, lacks: holds }
+          - { name: linux-arm64, runner: ubuntu-24.04-arm, lacks: "" }
     defaults:
       run:
         shell: bash
@@ -43,10 +43,12 @@ jobs:
           bash -ec "$command"
       - name: doctor
         if: ${{ !cancelled() }}
+        env:
+          LACKS: ${{ matrix.lacks }}
         run: |
           .venv/bin/ireeharness doctor --json reports/doctor.json
-          # doctor passes when a detector cannot run. Only holds may, as they need Linux.
-          jq -e '[.detectors[] | select(.outcome != "works").name] - ["holds"] == []' reports/doctor.json
+          # doctor passes when a detector cannot run.
+          jq -e '[.detectors[] | select(.outcome != "works").name] - [env.LACKS] == []' reports/doctor.json
       - name: matrix
         if: ${{ !cancelled() }}
         run: |

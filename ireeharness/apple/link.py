@@ -46,9 +46,9 @@ def link(command: Command, choices: xcode.Choices, platform: Platform | None = N
         ended = child.run(argv)
         if ended.returncode or not (linked := macho.slices(dylib)):
             how = child.describe_exit(ended.returncode) if ended.returncode else "no Mach-O file"
+            said = f":\n{ended.output.strip()}" if ended.output.strip() else ", and said nothing"
             raise LinkFailed(
-                f"{Path(argv[0]).name} ended with {how}:\n{ended.output.strip()}\n\n"
-                f"Its command was: {shlex.join(argv)}"
+                f"{argv[0]} ended with {how}{said}\n\nIts command was: {shlex.join(argv)}"
             )
         if found := inspection.problems(linked[0], objects, to, runtime):
             raise LinkFailed(

@@ -48,7 +48,7 @@ _APPLE_ASAN = (
 
 _DEVICE_NOTE = (
     "A physical device runs no code that is outside the app's signature, so it cannot load these "
-    "kernels from the module. Use vmvx, or link them into the app with --iree-llvmcpu-link-static."
+    "kernels from the module. Use vmvx, or have iree-compile itself make a static library."
 )
 _STACK_NOTE = "ASan checks the kernels' stack arrays only with --compile-flag=--asan-stack=true."
 _WIDTH_NOTE = "TSan does not see the kernels' accesses that are wider than 16 bytes."
@@ -95,7 +95,8 @@ def compile_settings(
     if not embedded:
         toolchain = xcode.find(chosen.platform, sanitizer, choices)
         choices, notes = toolchain.choices, [*notes, *toolchain.notes]
-    return flags, _linker(module_command("ireeharness.apple.ld")) | choices.environment(), notes
+    env = _linker(module_command("ireeharness.apple.ld")) | choices.environment()
+    return flags, env | {xcode.variable("platform"): chosen.platform.name}, notes
 
 
 def _elf_linker() -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
-from ireeharness.apple.platforms import Platform
+from ireeharness.apple.platforms import SIMULATOR, Platform
 from ireeharness.errors import UsageError
 from ireeharness.host import child, releases
 from ireeharness.results import Sanitizer
@@ -68,6 +68,11 @@ class Toolchain:
 def xcrun() -> str | None:
     """Its path, also when `PATH` has been emptied."""
     return shutil.which("xcrun") or shutil.which("xcrun", path="/usr/bin")
+
+
+def has_simulator() -> bool:
+    """The Command Line Tools alone have xcrun, but no simctl."""
+    return _ask(SIMULATOR, "--find", "simctl") is not None
 
 
 def find(platform: Platform, sanitizer: Sanitizer, choices: Choices) -> Toolchain:

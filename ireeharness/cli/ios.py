@@ -46,7 +46,7 @@ def command(
     if triage and trials > 1:
         raise UsageError("--triage chooses its own number of trials", "Leave out --trials.")
     if chaos and trials == 1:
-        raise UsageError("--chaos is for --trials", "Give --trials, such as 100, and no --triage.")
+        raise UsageError("--chaos is for --trials", "Add --trials; --triage tries chaos by itself.")
     if budget and not triage:
         raise UsageError("--budget is for --triage", "Add --triage, or use --trials.")
     options = plan.SimulatorOptions(
@@ -59,6 +59,10 @@ def command(
     if dry_run:
         shown = plan.for_triage(options) if triage else options
         click.echo("\n".join(commands(request.workload(brief=True), request.base, shown)))
+        if trials > 1:
+            click.echo(
+                f"# Each lane then runs {trials:,} more times{', with chaos' if chaos else ''}."
+            )
         if triage:
             click.echo("# Triage runs more lanes before the clean-up, chosen from the results.")
         return status.CLEAN

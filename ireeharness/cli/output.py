@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -92,7 +92,8 @@ def write_file(path: Path, text: str) -> None:
 def finish(report: Report, files: ReportFiles) -> int:
     """Returns the exit status. A report that cannot be written spoils only a clean one."""
     failures: list[str] = []
-    with interrupts.too_late():
+    # The work is done, so there is nothing left to interrupt.
+    with suppress(KeyboardInterrupt), interrupts.deferred():
         from ireeharness.reports import terminal
 
         report.origin = report.origin or files.origin

@@ -56,6 +56,6 @@ def cannot_link(program: Path, said: str, compilers_output: str) -> CannotTest:
     quoted = textwrap.shorten(first_error, _QUOTED_LENGTH, placeholder="…")
     return CannotTest(
         f"ireeharness could not link the kernels of {program.name}. {ending} {quoted}".strip(),
-        "That says nothing of the program or of IREE. Check that the linker starts, and for an "
-        f"Apple target Xcode and any IREEHARNESS_LD_* variable. Otherwise report it, with {log}",
+        "That says nothing of the program or of IREE. For an Apple target, check Xcode and any "
+        f"IREEHARNESS_LD_* variable. Otherwise please report it, with {log}",
     )

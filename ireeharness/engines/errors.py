@@ -25,6 +25,7 @@ _BAD_PARAMETERS = re.compile(
     re.IGNORECASE,
 )
 _UNRESOLVED = re.compile(r"optional import .* not resolved")
+_NEEDS_A_SANITIZER = re.compile(r"library is compiled with \w+ support but the host runtime is not")
 _DAMAGED = re.compile(r"[Ff]lat[Bb]uffer|bytecode verif|verifier\.c")
 _MISFIT = re.compile(
     r"version mismatch|signature mismatch|required import|resolving module|module features"
@@ -79,6 +80,11 @@ def to_finding(text: str, place: Place, setting: Setting) -> Finding:
     if _UNRESOLVED.search(text):
         raise CannotTest(
             f"The program calls what no module provides: {words}", "Give its --module."
+        )
+    if _NEEDS_A_SANITIZER.search(text):
+        raise CannotTest(
+            f"This runtime cannot load sanitized kernels: {summary}",
+            "Give --runtime one that is built with that sanitizer, or leave out --launcher.",
         )
     prebuilt = setting.workload.is_prebuilt
     mixed = prebuilt or lane.iree_runtime or lane.runtime or lane.compiler

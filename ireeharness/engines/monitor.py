@@ -27,6 +27,10 @@ _KEPT_OUT = (
     "The process did not load our libraries, so it had no flight recorder and no chaos inside it. "
     "It may be linked statically, or be one that macOS protects."
 )
+_ALONE = (
+    "Only the program itself was watched, and none that it starts or executes: without System "
+    "Integrity Protection, our libraries would abort any of macOS's own."
+)
 
 # In bytes a second: what many cores can touch, in huge pages.
 _FASTEST_GROWTH = 40e9
@@ -78,9 +82,10 @@ class Monitor:
         launcher, memory = setting.lane.launcher, setting.limits.memory
         loading = self._loading(argv, preload)
         self._expects_sentinel = bool(loading) or not launcher
+        self._is_alone = sentinel.ALONE in loading and setting.compiled is None
         environment |= loading
         if self._asks_for_help:
-            environment |= sanitizers.asking_for_help(setting.lane.sanitizer)
+            environment |= sanitizers.asking_for_help(setting.lane.sanitizer, environment)
         child = (
             spawned.Spawned(launcher, argv, env=environment, memory_limit=memory)
             if spawned.is_simulator(launcher)
@@ -114,14 +119,20 @@ class Monitor:
     def close(self) -> None:
         self._cleanup.close()
 
-    def check(self, position: object = 0, timed: bool = True) -> Stop | None:
-        """Takes one sample. `position` must change with each call; `timed`: --timeout applies."""
+    def check(
+        self, position: object = 0, timed: bool = True, loading: bool | None = None
+    ) -> Stop | None:
+        """Takes one sample. `position` must change with each call; `timed`: --timeout applies.
+
+        Unless `loading` says otherwise, the child may be loading code until it shows progress.
+        """
         memory, cpu = self.child.usage()
         if memory > self.child.memory_limit:
             return "memory"
         progress = self._probe.progress() if self._probe else 0
         held = self._holds.held_seconds() if self._holds else 0.0
-        return self._watchdog.check(cpu, position, progress, timed, held)
+        loading = not (position or progress) if loading is None else loading
+        return self._watchdog.check(cpu, position, progress, timed, held, loading)
 
     @property
     def interval(self) -> float:
@@ -142,6 +153,8 @@ class Monitor:
             notes = [NO_SANITIZER] if self._asks_for_help and not checked else []
         if self._expects_sentinel and not self._stacks.exists():
             notes.append(_KEPT_OUT)
+        elif self._is_alone:
+            notes.append(_ALONE)
         self._runner.checked, self._runner.notes = checked, [*self._setting.notes, *notes]
         self.add(trial, found, output)
         trial.peak_memory = max(self.child.peak_memory, 0, *trial.resident_bytes.values())

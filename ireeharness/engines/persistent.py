@@ -170,8 +170,8 @@ class WorkerRunner(Runner):
                 return None
             sampled, position = time.monotonic(), self._position.get()
             # Starting Python and loading are not what the user's --timeout is about.
-            stop = monitor.check((self._requests, position), timed=position[1] >= 0)
-            if stop:
+            timed, loading = position[1] >= 0, position[1] <= protocol.LOADING
+            if stop := monitor.check((self._requests, position), timed, loading):
                 return stop
 
     def _ended(self, monitor: Monitor, trial: Trial, ended: TrialEnded) -> None:

@@ -15,7 +15,7 @@ from ireeharness.engines.oneshot import OneShotRunner
 from ireeharness.engines.setting import Setting
 from ireeharness.errors import CannotTest, UsageError
 from ireeharness.host import cache
-from ireeharness.host.child import Argv, Ended
+from ireeharness.host.child import Argv, Ended, describe_exit
 from ireeharness.results.finding import LOAD, TEARDOWN
 from ireeharness.workload import NULL, Value, dtypes, values
 from ireeharness.workload.binding import SCALAR_TYPES, declared_types
@@ -111,7 +111,7 @@ class ToolRunner(OneShotRunner):
         only_call = 0 if len(self.setting.calls) == 1 else None
         place = LOAD if ended.returncode > 0 and not called else only_call
         if ended.returncode == 0 and not called:  # a flag such as --list_devices ends it early
-            raise CannotTest(f"{self._tool.name} ended without making the call", "Check its flags.")
+            raise CannotTest(f"{self._tool.name} ended without making the call", self._advice)
         if ended.returncode == 0:
             self._read_results(monitor.folder, trial, ended.output)
             self._keep_printed(ended)
@@ -122,10 +122,17 @@ class ToolRunner(OneShotRunner):
             ]
         elif ended.returncode > 0 and not trial.findings:
             if not (called or errors.has_status(ended.output)):
-                raise CannotTest(f"{self._tool} did not start: {ended.output.strip()[-600:]}")
+                said = ended.output.strip()[-600:] or describe_exit(ended.returncode)
+                raise CannotTest(f"{self._tool} did not start: {said}", self._advice)
             monitor.add_exit(trial, ended, place)
         if len(self.setting.calls) == 1:
             trial.findings = [f if f.step else self._placed(f, place) for f in trial.findings]
+
+    @property
+    def _advice(self) -> str:
+        if not self.setting.lane.launcher:
+            return "Check its flags."
+        return "Check --launcher, and that --runtime is for the machine that it runs."
 
     def _keep_printed(self, ended: Ended) -> None:
         """Once, for a user whose flags ask the tool to print something."""

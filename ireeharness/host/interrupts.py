@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -64,9 +64,10 @@ def deferred() -> Iterator[None]:
 
 @contextmanager
 def too_late() -> Iterator[None]:
-    """For writing down work that is done. An interruption meanwhile shows only in `received`."""
-    with suppress(KeyboardInterrupt), deferred():
+    """For summing up work that is done. A deferred interruption shows only in `received`."""
+    with deferred():
         yield
+        _state.pending = False
 
 
 def _handle(_number: int, _frame: object) -> None:

@@ -16,6 +16,9 @@ from ireeharness.host.child import POLL_SECONDS, Child, run
 # The sentinel gives each thread little more than a second, so a dump that stops for this has ended.
 _SILENT_SECONDS = 5.0
 
+ALONE = "IREEHARNESS_SENTINEL_ALONE"
+"""Where this is set, the program does not pass our libraries on."""
+
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
 
 
@@ -29,9 +32,9 @@ def environment(
     libraries = [*preload, sentinel or locations.library("sentinel")]
     variables = preloading(libraries) | arming(dump)
     # A framework build of Python executes itself, and must pass them on.
-    if os.fspath(program) == sys.executable or not _abort_system_programs():
+    if not _abort_system_programs() or Path(program).resolve() == Path(sys.executable).resolve():
         return variables
-    return {} if _is_the_systems(Path(program)) else variables | {"IREEHARNESS_SENTINEL_ALONE": "1"}
+    return {} if _is_the_systems(Path(program)) else variables | {ALONE: "1"}
 
 
 def arming(dump: Path) -> dict[str, str]:

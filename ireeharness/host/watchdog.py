@@ -1,5 +1,6 @@
 """Tells a hang from slow work."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +11,9 @@ from ireeharness.host.child import Stop
 # this. One that uses under a hundredth of a core for so long, and gets nowhere, never will.
 IDLE_SECONDS = 4.0
 _IDLE_SHARE = 0.01
+# macOS scans code that is new to it, while the process that loads it sleeps. For a fresh
+# installation that has been seen to take a minute.
+_SCAN_SECONDS = 120.0 if sys.platform == "darwin" else 0.0
 
 # A call that keeps finishing work may be an endless loop or just a long one. We cannot know, so
 # after this many times its patience we give up without calling it a hang.
@@ -69,7 +73,7 @@ class Watchdog:
         self._position: object = None
         self._progress: object = None
         self._sampled = (time.monotonic(), 0.0)
-        self._held = 0.0
+        self._held, self._loading = 0.0, True
         self._quiet_since = self._sampled
         self.seconds_in_call = self._starved_in_call = 0.0
         self._ran_in_call = self._ran_without_progress = 0.0
@@ -77,6 +81,8 @@ class Watchdog:
 
     @property
     def idle_seconds(self) -> float:
+        if self._loading and _SCAN_SECONDS:  # after a trial, only the kernels' own file is new
+            return _SCAN_SECONDS if self.pace.longest is None else IDLE_SECONDS
         return _IDLE_AGAIN_SECONDS if "idle" in self.pace.hangs else IDLE_SECONDS
 
     @property
@@ -98,12 +104,15 @@ class Watchdog:
         progress: object = 0,
         timed: bool = True,
         held: float = 0.0,
+        loading: bool = True,
     ) -> Stop | None:
         """`position` changes with each call, and `progress` whenever work finishes within one.
 
         `timed` says whether the child is in something that the user's timeout applies to. `held`
-        is all the time so far in which we held one of its threads, which never counts.
+        is all the time so far in which we held one of its threads, which never counts. `loading`
+        says whether it may still be loading code.
         """
+        self._loading = loading
         now, newly_held, self._held = time.monotonic(), max(0.0, held - self._held), held
         elapsed = max(0.0, now - self._sampled[0] - newly_held)
         unseen = elapsed if elapsed > _LONGEST_GAP else 0.0

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from ireeharness.errors import CannotTest
@@ -11,12 +12,13 @@ from ireeharness.host import child, sentinel
 from ireeharness.results import Sanitizer
 from ireeharness.toolchain import build
 
-# The sentinel reports signals, on stacks of its own, so that a crash is the same in every lane.
 # On Darwin a sanitizer would abort after its report, and would take itself out of the environment,
 # which a framework build of Python needs again as it executes itself.
+_AS_ON_LINUX = "abort_on_error=0:strip_env=0"
+# The sentinel reports signals, on stacks of its own, so that a crash is the same in every lane.
 _COMMON = (
     "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:handle_sigill=0:handle_abort=0"
-    ":use_sigaltstack=0:allocator_may_return_null=1:color=never:abort_on_error=0:strip_env=0"
+    f":use_sigaltstack=0:allocator_may_return_null=1:color=never:{_AS_ON_LINUX}"
 )
 _OPTIONS = {
     # A program's own runtime comes after the probe, which does not stand in for malloc.
@@ -46,10 +48,11 @@ def environment(sanitizer: Sanitizer, *, leaks: bool, leaks_at_exit: bool) -> di
     return variables | {"PYTHONMALLOC": "malloc"} if leaks else variables
 
 
-def asking_for_help(sanitizer: Sanitizer) -> dict[str, str]:
+def asking_for_help(sanitizer: Sanitizer, env: Mapping[str, str]) -> dict[str, str]:
     """Has the sanitizer list its options as it starts, where the probe cannot go."""
     variable = f"{sanitizer.upper()}_OPTIONS"
-    return {variable: ":".join(filter(None, [os.environ.get(variable), "help=1"]))}
+    options = [_AS_ON_LINUX, env.get(variable), os.environ.get(variable), "help=1"]
+    return {variable: ":".join(filter(None, options))}
 
 
 def without_help(output: str) -> tuple[str, Sanitizer]:

@@ -2,7 +2,8 @@
 // `asan.PID` or `tsan.PID` in the folder that the harness names.
 //
 // A program that executes another keeps its pid, and the second may have lost the sanitizer, as a
-// framework build of Python on macOS can. The second then takes the file away.
+// framework build of Python on macOS can. If the second still loads the probe, it takes the file
+// away.
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -52,6 +52,7 @@ def test_a_thread_that_waits_for_a_core_is_awake(monkeypatch):
 @pytest.mark.usefixtures("darwins_psutil")
 def test_a_deadlock_in_iree_is_found_without_a_timeout(monkeypatch, machine):
     monkeypatch.setattr(watchdog, "IDLE_SECONDS", 1.5)
+    monkeypatch.setattr(watchdog, "_SCAN_SECONDS", 120.0 if machine == "this" else 3.0)
     lane = api.Lane()
     if machine == "arm64":
         tool, qemu = from_environment("IREEHARNESS_TEST_ARM64_TOOL"), on_path("qemu-aarch64-static")
@@ -79,7 +80,7 @@ def test_where_our_libraries_abort_system_programs_none_gets_them(monkeypatch, t
     monkeypatch.setattr(sentinel, "_abort_system_programs", lambda: True)
     assert passed_on(own) == (True, False)
     assert passed_on(script) == passed_on("/usr/bin/env") == (False, False)
-    assert passed_on(sys.executable) == (True, True)
+    assert passed_on(sys.executable) == passed_on(os.path.realpath(sys.executable)) == (True, True)
 
 
 def test_a_lane_says_so_if_our_libraries_were_kept_out(cli, tmp_path):

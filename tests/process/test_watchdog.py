@@ -10,6 +10,11 @@ from ireeharness.host import watchdog
 from ireeharness.host.child import Child
 
 
+@pytest.fixture(autouse=True)
+def _no_scans(monkeypatch):
+    monkeypatch.setattr(watchdog, "_SCAN_SECONDS", 0.0)
+
+
 def watch(
     monkeypatch, share, progress=lambda _second: 0, calls=lambda _second: 0, held=0, **limits
 ):
@@ -163,3 +168,12 @@ def test_a_dump_that_is_cut_short_gives_what_it_has(length, noise):
     text = DUMP.format(address="4100", pointer="4000")[:length]
     found = dump.parse(f"{text}\n{noise}")
     assert len(found.stacks if found else ()) >= text.count("iree-worker-0")
+
+
+def test_a_mac_may_scan_new_code_for_a_while(monkeypatch):
+    monkeypatch.setattr(watchdog, "_SCAN_SECONDS", 120.0)
+    assert watch(monkeypatch, 0) == ("idle", 122)
+    assert watch(monkeypatch, 0, pace=watchdog.Pace(0.001, {"idle"})) == ("idle", 6)
+    dog = watchdog.Watchdog(30)
+    dog.check(0, loading=False)
+    assert dog.idle_seconds == watchdog.IDLE_SECONDS

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,6 +19,7 @@ def build(folder, source, *flags):
     return folder / "app"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="a Mac may not pass the probe on")
 def test_the_proof_goes_when_a_program_executes_one_without_asan(cli, tmp_path):
     source = "int main(int n, char** v) { return n > 1 ? execv(v[1], v + 1) : 0; }"
     app = build(tmp_path, source, "-fsanitize=address")
@@ -68,3 +70,11 @@ def test_the_list_of_options_stays_out_of_the_log():
     listed = "Available flags for ThreadSanitizer:\n\tverbosity\n\t\t- Level (Current Value: 0)\n"
     assert sanitizers.without_help(f"a\n{listed}b\n\tc\n") == ("a\nb\n\tc\n", "tsan")
     assert sanitizers.without_help("a\n\tb\n") == ("a\n\tb\n", "plain")
+
+
+@pytest.mark.parametrize("sanitizer", ["asan", "tsan"])
+def test_a_plain_runtime_under_a_launcher_is_a_skip_and_no_finding(cli, sanitizer):
+    program = [Path(__file__).parent.parent / "ios" / "double.mlir", "--input=4xf32=1"]
+    ran = cli("run", *program, "--launcher=env", f"--sanitizer={sanitizer}")
+    assert (ran.status, ran.lane["findings"]) == (125, [])
+    assert "--runtime" in ran.lane["reason"]

@@ -78,7 +78,7 @@ def capture(
         with tempfile.TemporaryDirectory("", ".recording-", folder, True) as scratch:
             place = Path(scratch).absolute()
             captured = Captured(application.run(command, place, max_calls, max_size, timeout))
-            with interrupts.too_late():
+            with suppress(KeyboardInterrupt), interrupts.deferred():
                 recording = records.read(place)
                 known = sources.Sources(recording, given, compile_flags)
                 _write(recording, known, Output(folder, place), captured)

@@ -73,7 +73,7 @@ def _notes(runtimes: Mapping[Sanitizer, str], iree: str | None) -> list[str]:
     ]
     missing = {
         _OWN_RUNTIME: not runtimes,
-        "`ios` needs a Mac with Xcode.": not xcode.xcrun(),
+        "`ios` needs a Mac with Xcode.": not xcode.has_simulator(),
         "arm64 Linux under --launcher needs qemu (`apt install qemu-user-static`).": not any(
             map(shutil.which, ("qemu-aarch64-static", "qemu-aarch64"))
         ),

@@ -47,7 +47,7 @@ def dry_run(
 
 
 def _inserted_libraries(arch: str) -> Iterator[str]:
-    yield "# Our libraries, which each program gets in SIMCTL_CHILD_DYLD_INSERT_LIBRARIES"
+    yield "# A real run adds these libraries to each spawn, in SIMCTL_CHILD_DYLD_INSERT_LIBRARIES"
     built = [f"ireeharness_{name}" for name in inserted.NAMES]
     yield from _build("<libraries>", "plain", f"-DCMAKE_OSX_ARCHITECTURES={arch}", built)
 
