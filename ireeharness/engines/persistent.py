@@ -1,14 +1,12 @@
 """The `wheel` and `embedded` engines: trials in a long-lived worker, restarted after a fault."""
 
 import math
-import pickle
 import re
 import select
 import socket
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ireeharness.engines import errors, stock
@@ -16,6 +14,7 @@ from ireeharness.engines.base import OnCall, Runner, Trial
 from ireeharness.engines.monitor import Monitor
 from ireeharness.engines.setting import Setting
 from ireeharness.engines.worker import protocol
+from ireeharness.engines.worker.channel import Channel
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Setup
 from ireeharness.errors import CannotTest
@@ -23,6 +22,7 @@ from ireeharness.host import cache
 from ireeharness.host.child import POLL_SECONDS, Stop
 from ireeharness.host.python import module_command
 from ireeharness.results.finding import LOAD, OPENING, START_UP, TEARDOWN
+from ireeharness.workload import extents
 from ireeharness.workload.spec import Workload, is_module
 
 _PLACES = {
@@ -34,6 +34,9 @@ _PLACES = {
 
 # NumPy's BLAS would start a thread for each core, which only clutter the stacks.
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}
+
+# So many messages of that size fit into a socket. Progress still looks smooth after such a nap.
+_MOST_QUEUED, _SMALL_MESSAGE, _LONGEST_NAP = 64, 1024, 0.05
 
 
 def not_utf8(workload: Workload) -> Path | None:
@@ -89,7 +92,7 @@ class WorkerRunner(Runner):
 
     def close(self) -> None:
         if self._monitor:
-            self._connection.close()
+            self._channel.socket.close()
             self._monitor.close()
             self._monitor = None
 
@@ -104,11 +107,11 @@ class WorkerRunner(Runner):
     def _start(self) -> Monitor:
         monitor = self._monitor = Monitor(self)
         ours, theirs = socket.socketpair()
-        self._connection = Connection(ours.detach())
+        self._channel = Channel(ours)
         self._position = protocol.Position(monitor.folder / "position", create=True)
         # Through a file: inputs may be large, and nothing would watch the child during a send.
         with (monitor.folder / "plan").open("wb") as file:
-            pickle.dump(self._plan, file, pickle.HIGHEST_PROTOCOL)
+            extents.dump(self._plan, file)
         with theirs:
             argv = [*module_command("ireeharness.engines.worker.main"), str(theirs.fileno())]
             monitor.start([*argv, monitor.folder], self._env, self._preload, [theirs.fileno()])
@@ -126,7 +129,7 @@ class WorkerRunner(Runner):
                 monitor.ask(trial.perturbation)
             self._position.set(0, min(self._position.get()[1], protocol.BETWEEN))
             with suppress(OSError):  # it has died, as reading will show
-                self._connection.send(request)
+                self._channel.send(request)
             known = len(trial.findings)
             ended = self._follow(monitor, trial, on_call)
             if isinstance(ended, TrialEnded):
@@ -148,12 +151,12 @@ class WorkerRunner(Runner):
         """`None` if the worker ended by itself."""
         sampled, connected = time.monotonic(), True
         incoming = select.poll()
-        incoming.register(self._connection.fileno(), select.POLLIN)
+        incoming.register(self._channel.socket, select.POLLIN)
         while True:
             interval = min(monitor.interval, (self.setting.limits.timeout or math.inf) / 10)
             if connected and incoming.poll(interval * 1000):
                 try:
-                    message: Finished | TrialEnded = self._connection.recv()
+                    message: Finished | TrialEnded = self._channel.receive()
                 except (EOFError, OSError):
                     connected = False
                     continue
@@ -163,16 +166,24 @@ class WorkerRunner(Runner):
                 trial.seconds[message.call] = message.seconds
                 trial.resident_bytes[message.call] = message.resident_bytes
                 on_call(message.call, trial)
+                if (nap := self._nap_after(message)) and not incoming.poll(0):
+                    time.sleep(min(nap, interval))
                 if time.monotonic() - sampled < interval:
                     continue
             exited = monitor.child.wait(0 if connected else POLL_SECONDS) is not None
-            if exited and not (connected and self._connection.poll()):
+            if exited and not (connected and incoming.poll(0)):
                 return None
             sampled, position = time.monotonic(), self._position.get()
             # Starting Python and loading are not what the user's --timeout is about.
             timed, loading = position[1] >= 0, position[1] <= protocol.LOADING
             if stop := monitor.check((self._requests, position), timed, loading):
                 return stop
+
+    def _nap_after(self, finished: Finished) -> float:
+        """Lets the results of quick calls queue up. Waking for each takes a core from a worker."""
+        ahead = min((len(self.setting.calls) - 1 - finished.call) // 2, _MOST_QUEUED)
+        is_quick = finished.seconds < POLL_SECONDS and self._channel.last_size < _SMALL_MESSAGE
+        return min(ahead * finished.seconds, _LONGEST_NAP) if is_quick and ahead > 1 else 0.0
 
     def _ended(self, monitor: Monitor, trial: Trial, ended: TrialEnded) -> None:
         output = monitor.child.new_output()

@@ -14,6 +14,7 @@ from ireeharness.errors import UsageError
 from ireeharness.locations import with_home
 from ireeharness.workload import dtypes
 from ireeharness.workload.elements import Array
+from ireeharness.workload.extents import Extent
 
 # Any bytes are valid raw data, so a file of another format would be misread without an error.
 _ARCHIVE, _OWN, _MEDIA = "an archive", "a framework's own format", "encoded media"
@@ -107,7 +108,7 @@ class ArrayFiles:
         if size <= _COPIED_BYTES:
             with path.open("rb") as file:
                 return np.frombuffer(os.pread(file.fileno(), size, start), dtype)
-        return np.asarray(np.memmap(path, np.uint8, "r", start, size)).view(dtype)
+        return Extent(path, start).mapped(dtype, (count,))
 
     def _next_array(self, path: Path) -> Array:
         """In this machine's byte order."""

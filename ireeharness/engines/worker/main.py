@@ -5,17 +5,18 @@ import gc
 import os
 import pickle
 import pkgutil
+import socket
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ireeharness import _native
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.probe.hooks import Hooks
 from ireeharness.engines.worker import protocol
+from ireeharness.engines.worker.channel import Channel
 from ireeharness.engines.worker.protocol import Finished, Plan, Repeat, RunTrial, TrialEnded
 from ireeharness.engines.worker.session import Handle, Session
 from ireeharness.workload import ResultOf, SameAs
@@ -24,8 +25,8 @@ _STDERR = 2
 
 
 class _Player:
-    def __init__(self, plan: Plan, position: protocol.Position, connection: Connection) -> None:
-        self._plan, self._position, self._send = plan, position, connection.send
+    def __init__(self, plan: Plan, position: protocol.Position, channel: Channel) -> None:
+        self._plan, self._position, self._send = plan, position, channel.send
         self._process = ctypes.CDLL(None)  # has the probe, chaos and holds, if they are loaded
         self._hooks = Hooks(self._process)
         self._session: Session | None = None
@@ -122,6 +123,7 @@ class _Player:
                 raise
             seconds = time.perf_counter() - began
             self._hooks.end_call(True)
+            del arguments  # before the harness makes its copy of the results
             results = [session.download(handle) for handle in handles]
             report(Finished(index, results, seconds, _native.resident_bytes() if measure else 0))
             if call.role == "step" and self._plan.stop_below is not None:
@@ -129,7 +131,7 @@ class _Player:
             if self._last_use:
                 kept[index] = handles
                 kept = {i: h for i, h in kept.items() if self._last_use.get(i, 0) > index}
-            del arguments, handles, results
+            del handles, results
         if perturbation.hold:
             del session, kept
             self._close_session()
@@ -164,12 +166,12 @@ class _Player:
 
 def main(descriptor: int, folder: Path) -> None:
     _native.arm(str(folder / "stacks"))
-    connection = Connection(descriptor)
+    channel = Channel(socket.socket(fileno=descriptor))
     with (folder / "plan").open("rb") as file:
         plan = pickle.load(file)
-    player = _Player(plan, protocol.Position(folder / "position"), connection)
-    while (request := connection.recv()) is not None:
-        connection.send(player.serve(request))
+    player = _Player(plan, protocol.Position(folder / "position"), channel)
+    while (request := channel.receive()) is not None:
+        channel.send(player.serve(request))
     player.close()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ireeharness.engines.worker.session import Handle, Setup
-from ireeharness.workload import NULL, Value, dtypes
+from ireeharness.workload import NULL, Value, dtypes, extents
 from ireeharness.workload.binding import SCALAR_TYPES, BoundCall
 from ireeharness.workload.values import from_bytes
 
@@ -88,15 +88,27 @@ class WheelSession:
     def upload(self, value: Value) -> Handle:
         if value is NULL or value.scalar:
             return None if value is NULL else value.array.item()
-        if (data := self._small.get(id(value))) is None:
-            data = value.flat_bytes()
-            if data.size <= _SMALL_BYTES and len(self._small) < _MOST_SMALL:
-                self._small[id(value)] = data
-                self._small_values.append(value)  # so that its id stays its own
-        buffer = self._allocator.allocate_buffer_copy(self._memory, self._usage, self._device, data)
+        buffer = self._buffer(value)
         if value.storage:
             return buffer
         return self._rt.HalBufferView(buffer, value.array.shape, dtypes.to_hal(value.dtype))
+
+    def _buffer(self, value: Value) -> Any:
+        if (data := self._small.get(id(value))) is not None:
+            return self._copy(data)
+        if self._setup.device.startswith("local-") and (extent := extents.of(value.array)):
+            size = value.array.nbytes
+            buffer = self._copy(np.zeros(size, np.uint8))  # pages that are only read take no memory
+            extent.read_into(buffer.map().asarray([size], np.dtype(np.uint8)))
+            return buffer
+        data = value.flat_bytes()
+        if data.size <= _SMALL_BYTES and len(self._small) < _MOST_SMALL:
+            self._small[id(value)] = data
+            self._small_values.append(value)  # so that its id stays its own
+        return self._copy(data)
+
+    def _copy(self, data: Any) -> Any:
+        return self._allocator.allocate_buffer_copy(self._memory, self._usage, self._device, data)
 
     def call(self, call: BoundCall, arguments: Sequence[Handle]) -> list[Handle]:
         rt = self._rt
