@@ -31,11 +31,14 @@ def sources() -> Path:
 
 def library(name: str) -> Path:
     """The plain build of one of our shared libraries, such as `sentinel`."""
-    file = f"libireeharness_{name}{'.dylib' if sys.platform == 'darwin' else '.so'}"
+    return built(f"libireeharness_{name}{'.dylib' if sys.platform == 'darwin' else '.so'}")
+
+
+def built(file: str) -> Path:
     for folder in (str(PACKAGE), *installed_copies()):
         if (path := Path(folder, "lib", file)).is_file():
             return path
     raise CannotTest(
-        f"The native library {file} has not been built for {sys.executable}",
+        f"The native file {file} has not been built for {sys.executable}",
         "Run `python -m pip install .` in the checkout.",
     )

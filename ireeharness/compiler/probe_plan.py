@@ -37,7 +37,9 @@ _INSTRUMENT = (
     "--asan-stack=false",
     "--iree-scheduling-optimize-bindings=false",  # each binding is then exactly one tensor
 )
-_CALLBACKS = frozenset({"ireeharness_load8"})  # every kernel loads the address of a binding
+_LINKED = "ireeharness_linked.o"  # native/probe/linked.cc
+# Every kernel loads the address of a binding. With that object, the library imports the second.
+_CALLBACKS = frozenset({"ireeharness_load8", "ireeharness_probe_search"})
 
 _OWN_DETECTOR = (
     "Races were sought by the probe's own detector, in the kernels alone. The scheduler's memory "
@@ -85,12 +87,13 @@ class ProbePlan:
     def compile_env(self) -> dict[str, str]:
         if self.linker is None:
             return {}
-        return {"IREE_LLVM_SYSTEM_LINKER_PATH": shlex.join([str(self.linker), "-flavor", "gnu"])}
+        command = [self.linker, "-flavor", "gnu", locations.built(_LINKED)]
+        return {"IREE_LLVM_SYSTEM_LINKER_PATH": shlex.join(map(str, command))}
 
     @property
-    def key(self) -> list[str]:
+    def key(self) -> list[str | Path]:
         """The same for `asan` and `tsan`, which share one module."""
-        return self.compile_flags(Path())
+        return [*self.compile_flags(Path()), *([locations.built(_LINKED)] if self.linker else [])]
 
     @property
     def checked(self) -> list[Checked]:

@@ -21,6 +21,7 @@ from ireeharness.errors import CannotTest
 from ireeharness.host import cache
 from ireeharness.host.child import POLL_SECONDS, Stop
 from ireeharness.host.python import module_command
+from ireeharness.results import Lane
 from ireeharness.results.finding import LOAD, OPENING, START_UP, TEARDOWN
 from ireeharness.workload import extents
 from ireeharness.workload.spec import Workload, is_module
@@ -44,6 +45,14 @@ def not_utf8(workload: Workload) -> Path | None:
     modules = filter(is_module, workload.programs)
     paths = (cache.root(), *modules, *(path for _, path in workload.parameters))
     return next((path for path in paths if re.search("[\ud800-\udfff]", str(path))), None)
+
+
+def _yields(lane: Lane) -> bool:
+    """IREE's caller spins until the worker that woke it has finished doing so. If it has taken
+    that worker's core, that lasts a whole time slice. It is spared this only where the checks
+    need no luck: elsewhere, the schedule is what is being tested.
+    """
+    return lane.sanitizer != "plain" and not (lane.runtime or lane.chaos or lane.holds)
 
 
 class WorkerRunner(Runner):
@@ -72,7 +81,14 @@ class WorkerRunner(Runner):
         stop_below, stateless = setting.workload.stop_below, setting.is_stateless
         separate = setting.workload.separate
         self._plan = Plan(
-            session, setup, setting.calls, stop_below, stateless, self.chaos, separate
+            session,
+            setup,
+            setting.calls,
+            stop_below,
+            stateless,
+            self.chaos,
+            separate,
+            _yields(setting.lane),
         )
         self._flags: tuple[str, ...] = ()
         self._env, self._preload = {**_ENVIRONMENT, **(env or {})}, preload

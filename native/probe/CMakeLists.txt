@@ -14,6 +14,14 @@ if(NOT APPLE)
   # It is preloaded, so its thread-local variables can be a plain load away.
   target_compile_options(ireeharness_probe PRIVATE -ftls-model=initial-exec)
   target_link_options(ireeharness_probe PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,now)
+
+  add_library(ireeharness_linked OBJECT linked.cc)
+  target_link_libraries(ireeharness_linked PRIVATE ireeharness_options)
+  target_compile_options(ireeharness_linked PRIVATE
+    -O2 -g0 -fno-sanitize=all -fno-lto -fno-stack-protector -fomit-frame-pointer
+    -ftls-model=initial-exec)
+  install(FILES $<TARGET_OBJECTS:ireeharness_linked>
+    DESTINATION ireeharness/lib RENAME ireeharness_linked.o)
 endif()
 
 add_library(ireeharness_probe_tsan SHARED stock_tsan.cc)

@@ -9,6 +9,12 @@
 #include "probe/recorder.h"
 #include "probe/settings.h"
 
+__thread ireeharness::probe::Watch* ireeharness_probe_watch_1 = nullptr;
+
+void ireeharness_probe_search(uintptr_t address, uint64_t size, bool writes, uintptr_t site) {
+  if (auto* watch = ireeharness_probe_watch_1) watch->Search(address, size, writes, site);
+}
+
 namespace ireeharness::probe {
 namespace {
 
@@ -27,8 +33,6 @@ bool Freed(uintptr_t address) {
 }
 
 }  // namespace
-
-constinit thread_local Watch* Watch::active_ = nullptr;
 
 int NearestBinding(const DispatchState& state, uintptr_t address) {
   int nearest = -1;
@@ -60,31 +64,39 @@ Watch& Watch::Get() {
   return *watch;
 }
 
-void Watch::Begin(const Workgroup& workgroup, bool marking) {
+void Watch::Begin(const Workgroup& workgroup, bool marking, bool continuing) {
   const DispatchState& state = *workgroup.dispatch;
   const Image& image = *TargetOf(workgroup).image;
   const size_t bindings = std::min<size_t>(state.binding_count, kMaxBindings);
-  std::fill(ranges_, ranges_ + areas_, Range{});
-  ranges_[kScratch] = {AddressOf(workgroup.state->scratch), workgroup.state->scratch_size};
-  ranges_[kImage] = {image.begin, image.end - image.begin};
-  ranges_[kEnvironment] = {AddressOf(workgroup.environment), sizeof(Environment)};
-  ranges_[kDispatchState] = {AddressOf(&state), sizeof state};
-  ranges_[kWorkgroupState] = {AddressOf(workgroup.state), sizeof(WorkgroupState)};
-  ranges_[kConstants] = {AddressOf(state.constants), state.constant_count * sizeof(uint32_t)};
-  ranges_[kBindingTable] = {AddressOf(state.bindings), bindings * sizeof(void*)};
-  ranges_[kLengthTable] = {AddressOf(state.lengths), bindings * sizeof(size_t)};
+  ranges_[kStack] = {};
+  std::fill(ranges_ + std::min(kFirstBinding + bindings, areas_), ranges_ + areas_, Range{});
+  ranges_[kScratch] = Unmarked(AddressOf(workgroup.state->scratch), workgroup.state->scratch_size);
+  ranges_[kImage] = Unmarked(image.begin, image.end - image.begin);
+  ranges_[kEnvironment] = Unmarked(AddressOf(workgroup.environment), sizeof(Environment));
+  ranges_[kDispatchState] = Unmarked(AddressOf(&state), sizeof state);
+  ranges_[kWorkgroupState] = Unmarked(AddressOf(workgroup.state), sizeof(WorkgroupState));
+  ranges_[kConstants] =
+      Unmarked(AddressOf(state.constants), state.constant_count * sizeof(uint32_t));
+  ranges_[kBindingTable] = Unmarked(AddressOf(state.bindings), bindings * sizeof(void*));
+  ranges_[kLengthTable] = Unmarked(AddressOf(state.lengths), bindings * sizeof(size_t));
   for (size_t index = 0; index < bindings; ++index) {
     const uintptr_t begin = AddressOf(state.bindings[index]);
     const uint64_t size = state.lengths[index];
     // ASan poisons all of a freed block, and the byte after a live one. Stray judges such bindings.
-    if (size == 0 || begin == 0 || Poisoned(begin) || Poisoned(begin + size - 1)) continue;
-    ranges_[kFirstBinding + index] = {begin, size, marking ? marks_.first_bit(index) : 0};
+    Range& range = ranges_[kFirstBinding + index];
+    if (size == 0 || begin == 0 || Poisoned(begin) || Poisoned(begin + size - 1)) {
+      range = {};
+    } else if (!marking) {
+      range = Unmarked(begin, size);
+    } else if (!continuing || range.whole.begin != begin) {
+      range = {.quiet = {begin, 0}, .whole = {begin, size}, .first_bit = marks_.first_bit(index)};
+    }
   }
   areas_ = kFirstBinding + bindings;
   site_bias_ = AddressOf(image.sites.data()) - image.begin;
   workgroup_ = &workgroup;
   surprised_ = strayed_ = false;
-  active_ = this;
+  ireeharness_probe_watch_1 = this;
 }
 
 int Watch::Run(const Workgroup& workgroup, Dispatch* dispatch) {
@@ -95,10 +107,17 @@ int Watch::Run(const Workgroup& workgroup, Dispatch* dispatch) {
     if (!marking) Note(kOutOfRoom);
   }
   stack_top_ = AddressOf(__builtin_frame_address(0));
-  Begin(workgroup, marking);
+  // Quiet stretches last from one workgroup of a dispatch to the next. Each of their bytes is on
+  // record as read by a workgroup that did not write it, so any write to it shows as a race. TSan
+  // orders the workgroups against other threads one by one, and is told everything.
+  const bool on_record = marking && dispatch != nullptr && dispatch->footprint != nullptr &&
+                         settings().declared != Sanitizer::kThread;
+  const uint64_t serial = on_record ? dispatch->serial : 0;
+  Begin(workgroup, marking, serial != 0 && serial == marked_dispatch_);
+  marked_dispatch_ = serial;
   const int result =
       TargetOf(workgroup).kernel(workgroup.environment, workgroup.dispatch, workgroup.state);
-  active_ = nullptr;
+  ireeharness_probe_watch_1 = nullptr;
   CheckStillAllocated();
   if (marking) PassOnMarks(dispatch);
   if (surprised_) Note(kAccesses);
@@ -111,10 +130,11 @@ std::optional<Access> Watch::Rehearse(const Workgroup& workgroup) {
   rehearsal_ = &rehearsal;
   stack_top_ = AddressOf(__builtin_frame_address(0));
   Begin(workgroup, false);
+  marked_dispatch_ = 0;
   if (_setjmp(rehearsal) == 0) {
     TargetOf(workgroup).kernel(workgroup.environment, workgroup.dispatch, workgroup.state);
   }
-  active_ = nullptr;
+  ireeharness_probe_watch_1 = nullptr;
   rehearsal_ = nullptr;
   return strayed_ ? std::optional(stray_) : std::nullopt;
 }
@@ -137,17 +157,17 @@ Area Watch::Place(const Access& access, Area expected) {
   if (access.size == 0) return kUnseen;
   // The kernel's frames lie between ours and Run's.
   const uintptr_t here = AddressOf(__builtin_frame_address(0));
-  ranges_[kStack] = {here, stack_top_ - here};
+  ranges_[kStack] = Unmarked(here, stack_top_ - here);
   size_t area = expected;
-  if (!ranges_[area].Holds(access)) {
-    for (area = areas_ - 1; area >= kStack && !ranges_[area].Holds(access);) --area;
+  if (!ranges_[area].whole.Holds(access)) {
+    for (area = areas_ - 1; area >= kStack && !ranges_[area].whole.Holds(access);) --area;
   }
   if (area < kStack) {
     Stray(access, expected);
     return kUnseen;
   }
   if (const Range& range = ranges_[area]; range.first_bit != 0) {
-    const uint64_t bit = range.first_bit + (access.address - range.begin);
+    const uint64_t bit = range.first_bit + (access.address - range.whole.begin);
     marks_.Set(bit + (access.writes ? marks_.write_offset() : 0), access.size);
   }
   return static_cast<Area>(area);
@@ -160,7 +180,7 @@ void Watch::Stray(const Access& access, Area expected) {
   for (const uintptr_t table : {AddressOf(environment.constants), AddressOf(environment.imports),
                                 AddressOf(environment.import_contexts)}) {
     const bool own_site = expected < kFirstBinding && !access.writes;
-    if (own_site && table != 0 && Range{table, kTableSize}.Holds(access)) return;
+    if (own_site && table != 0 && Stretch{table, kTableSize}.Holds(access)) return;
   }
   if (rehearsal_ != nullptr) {
     stray_ = access;
@@ -172,7 +192,7 @@ void Watch::Stray(const Access& access, Area expected) {
   int binding = NearestBinding(state, access.address);
   FaultKind kind = FaultKind::kOutOfBounds;
   if (binding >= 0 &&
-      Range{AddressOf(state.bindings[binding]), state.lengths[binding]}.Holds(access) &&
+      Stretch{AddressOf(state.bindings[binding]), state.lengths[binding]}.Holds(access) &&
       state.bindings[binding] != nullptr) {
     // The binding itself is bad: it has been freed, or reaches past its block.
     const uintptr_t last = access.address + access.size - 1;
@@ -187,7 +207,7 @@ void Watch::Stray(const Access& access, Area expected) {
 
 void Watch::CheckStillAllocated() {
   for (size_t area = kFirstBinding; area < areas_; ++area) {
-    const Range& range = ranges_[area];
+    const Stretch& range = ranges_[area].whole;
     if (range.size != 0 && Poisoned(range.begin) && Freed(range.begin)) {
       Report(FaultKind::kUseAfterFree, {range.begin, 0, false, 0},
              static_cast<int>(area - kFirstBinding));
@@ -203,6 +223,9 @@ void Watch::PassOnMarks(Dispatch* dispatch) {
     touches = marks_.Collect(state, IndexOf(workgroup_->state->id(), state.grid()));
     if (dispatch != nullptr && dispatch->footprint != nullptr) dispatch->footprint->Add(touches);
   }
+  for (const Touch& touch : touches) {
+    if (touch.writes) Disquiet(touch);
+  }
   // A runtime that was built with TSan has it order the kernel against all its other threads.
   if (settings().declared != Sanitizer::kThread || sanitizer().read == nullptr) return;
   // TSan takes this for a return address, and looks up the byte before it.
@@ -211,6 +234,15 @@ void Watch::PassOnMarks(Dispatch* dispatch) {
     for (uint64_t row = 0; row < touch.count; ++row) {
       const auto* begin = reinterpret_cast<void*>(touch.begin + row * touch.stride);
       (touch.writes ? sanitizer().write : sanitizer().read)(begin, touch.size, kernel);
+    }
+  }
+}
+
+// Two bindings may be the same memory.
+void Watch::Disquiet(const Touch& written) {
+  for (Range& range : std::span(ranges_ + kFirstBinding, ranges_ + areas_)) {
+    if (written.begin < range.quiet.begin + range.quiet.size && range.quiet.begin < written.end()) {
+      range.quiet.size = 0;
     }
   }
 }

@@ -17,6 +17,8 @@ namespace ireeharness::probe {
 
 class Marks {
  public:
+  static constexpr uint64_t kWord = 64;
+
   Marks() = default;
   ~Marks();
   Marks(const Marks&) = delete;
@@ -29,14 +31,17 @@ class Marks {
   uint64_t first_bit(size_t binding) const { return first_bits_[binding]; }
   uint64_t write_offset() const { return write_offset_; }
 
-  // `size` is from 1 to 64.
-  void SetShort(uint64_t bit, uint64_t size) {
+  // `size` is from 1 to 64. True if the word that holds `bit` is then full.
+  bool SetShort(uint64_t bit, uint64_t size) {
     const uint64_t ones = ~uint64_t{0} >> (kWord - size), shift = bit % kWord;
-    SetWord(bit / kWord, ones << shift);
     if (shift + size > kWord) [[unlikely]] {
       SetWord(bit / kWord + 1, ones >> (kWord - shift));
     }
+    return SetWord(bit / kWord, ones << shift);
   }
+
+  // Whether every bit of the word that holds `bit` is set.
+  bool IsFull(uint64_t bit) const { return words_[bit / kWord] == ~uint64_t{0}; }
 
   void Set(uint64_t bit, uint64_t size) {
     for (uint64_t done = 0; done < size; done += kWord) {
@@ -48,12 +53,11 @@ class Marks {
   std::span<const Touch> Collect(const DispatchState& state, uint64_t workgroup);
 
  private:
-  static constexpr uint64_t kWord = 64;
-
-  void SetWord(uint64_t index, uint64_t bits) {
+  bool SetWord(uint64_t index, uint64_t bits) {
     const uint64_t before = words_[index];
     words_[index] = before | bits;
     if (before == 0) *used_end_++ = index;
+    return (before | bits) == ~uint64_t{0};
   }
 
   uint64_t* words_ = nullptr;

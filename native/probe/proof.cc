@@ -1,5 +1,5 @@
 // Proves from inside that a sanitizer is at work in this process, by creating the empty file
-// `asan.PID` or `tsan.PID` in the folder that the harness names.
+// `asan.PID` or `tsan.PID` in the folder IREEHARNESS_PROBE_PROOF.
 //
 // A program that executes another keeps its pid, and the second may have lost the sanitizer, as a
 // framework build of Python on macOS can. If the second still loads the probe, it takes the file
@@ -12,7 +12,6 @@
 #include <string>
 
 #include "probe/sanitizers.h"
-#include "probe/settings.h"
 
 namespace ireeharness::probe {
 namespace {
@@ -28,9 +27,8 @@ bool AsanGuardsTheHeap() {
   return guarded;
 }
 
-void Attest(const char* name, bool works) {
-  const std::string file =
-      std::string(settings().proof) + "/" + name + "." + std::to_string(getpid());
+void Attest(const std::string& folder, const char* name, bool works) {
+  const std::string file = folder + "/" + name + "." + std::to_string(getpid());
   if (!works) {
     unlink(file.c_str());
   } else if (const int made = open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600); made >= 0) {
@@ -39,9 +37,10 @@ void Attest(const char* name, bool works) {
 }
 
 __attribute__((constructor)) void Prove() {
-  if (settings().proof == nullptr) return;
-  Attest("asan", AsanGuardsTheHeap());
-  Attest("tsan", sanitizer().read != nullptr);
+  const char* folder = std::getenv("IREEHARNESS_PROBE_PROOF");
+  if (folder == nullptr) return;
+  Attest(folder, "asan", AsanGuardsTheHeap());
+  Attest(folder, "tsan", sanitizer().read != nullptr);
 }
 
 }  // namespace

@@ -16,8 +16,6 @@ struct Settings {
   const char* record = std::getenv("IREEHARNESS_PROBE_RECORD");
   // The barriers of the compiled program; see schedule.h.
   const char* schedule = std::getenv("IREEHARNESS_PROBE_SCHEDULE");
-  // The folder for proof that a sanitizer is at work; see proof.cc.
-  const char* proof = std::getenv("IREEHARNESS_PROBE_PROOF");
   bool contract = Checks("contract");
   bool bounds = Checks("bounds");  // the other two need it, and the contract
   bool races = Checks("races");

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -146,6 +147,11 @@ class _Player:
             self._position.set(self._trials, protocol.OPENING)
             setup = replace(self._plan.setup, flags=(*self._plan.setup.flags, *self._flags))
             self._session = pkgutil.resolve_name(self._plan.session)(setup)
+            if (
+                self._plan.yields and sys.platform == "linux"
+            ):  # now, or the workers would inherit it
+                with suppress(OSError):
+                    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         if not (self._has_context and self._plan.stateless):
             self._position.set(self._trials, protocol.LOADING)
             self._session.reset()

@@ -31,6 +31,8 @@ class Plan:
     chaos: Chaos
     separate: bool = False
     """Whether each call needs the state to be as at first."""
+    yields: bool = False
+    """Whether the calling thread, on waking, leaves a running worker its core."""
 
 
 @dataclass(frozen=True)

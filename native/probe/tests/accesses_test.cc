@@ -1,7 +1,9 @@
 // These kernels announce their accesses without making them, so that the tests' own sanitizer
 // watches only the probe.
 
+#include <algorithm>
 #include <memory>
+#include <random>
 
 #include "probe/layer.h"
 #include "probe/sanitizers.h"
@@ -58,6 +60,57 @@ TEST(OneSharedByteIsARaceEvenOnOneThread) {
   const std::vector<Fault> faults = NewFaults();
   EXPECT(faults.size() == 1 && faults[0].kind == FaultKind::kWorkgroupRace);
   EXPECT(faults[0].first.binding == 1 && faults[0].first.offset == 31 && faults[0].size == 1);
+}
+
+// Constants come in fours: a workgroup, whether it writes, and the first and last offset. Reads go
+// to binding 0, and writes to the same bytes as binding 1.
+int Scripted(const Environment*, const DispatchState* dispatch, const WorkgroupState* state) {
+  for (uint32_t at = 0; at < dispatch->constant_count; at += 4) {
+    const uint32_t* step = dispatch->constants + at;
+    for (uint32_t offset = step[2]; step[0] == state->x && offset <= step[3]; offset += 4) {
+      if (step[1] != 0) ireeharness_storeN(At(dispatch, 1, offset), 4);
+      if (step[1] == 0) ireeharness_loadN(At(dispatch, 0, offset), 4);
+    }
+  }
+  return 0;
+}
+
+bool HasRace(const std::vector<uint32_t>& script) {
+  for (size_t a = 0; a < script.size(); a += 4) {
+    for (size_t b = 0; b < script.size(); b += 4) {
+      const bool overlap = script[a + 2] <= script[b + 3] && script[b + 2] <= script[a + 3];
+      if (overlap && script[a] != script[b] && script[a + 1] != 0) return true;
+    }
+  }
+  return false;
+}
+
+TEST(SkippingRepeatedReadsHidesNoRaceAndMakesNone) {
+  constexpr uint32_t kWorkgroups = 3, kWords = 96;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same cases every time
+  const auto below = [&](uint32_t limit) { return static_cast<uint32_t>(random() % limit); };
+  std::vector<uint32_t> memory(kWords);
+  int races = 0;
+  for (int trial = 0; trial < 1500; ++trial) {
+    std::vector<uint32_t> script;
+    for (uint32_t step = 0, steps = 2 + below(4); step < steps; ++step) {
+      const bool writes = step == 0;  // at any place in the order, as its workgroup is random
+      const uint32_t first = 2 + below(kWords - 2), count = writes ? 1 : 1 + below(kWords);
+      const uint32_t last = std::min(first + count, kWords) - 1;
+      script.insert(script.end(), {below(kWorkgroups), writes, 4 * first, 4 * last});
+    }
+    const Library library({Scripted});
+    ireeharness_probe_begin_trial(trial);
+    ireeharness_probe_begin_call(0);
+    const size_t size = memory.size() * sizeof(uint32_t);
+    Launch(library.kernel(0), kWorkgroups, {memory.data(), memory.data()}, {size, size}, script)
+        .RunAll(1 + below(2));
+    ireeharness_probe_end_call(false);
+    const std::vector<Fault> faults = NewFaults();
+    EXPECT(faults.size() == (HasRace(script) ? 1U : 0U));
+    races += static_cast<int>(faults.size());
+  }
+  EXPECT(races > 300 && races < 1200);
 }
 
 TEST(AScalarIsNoRaceOnlyIfAllWriteTheSameAndNoneReads) {
