@@ -88,8 +88,11 @@ void WriteImages(Writer& out) {
 }
 
 size_t ResidentBytes() {
+  // Opening it takes most of the time, and a worker asks after every call.
+  static const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
   std::array<char, 128> buffer{};
-  std::string_view fields = ReadStart("/proc/self/statm", buffer);
+  std::string_view fields(buffer.data(),
+                          std::max<ssize_t>(pread(file, buffer.data(), buffer.size(), 0), 0));
   fields.remove_prefix(fields.find(' ') + 1);  // the second one is the resident pages
   size_t pages = 0;
   std::from_chars(fields.begin(), fields.end(), pages);

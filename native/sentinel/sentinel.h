@@ -34,7 +34,7 @@ IREEHARNESS_SENTINEL_API bool Arm(const char* path);
 // Whether Arm() has succeeded. Any thread; signal-safe.
 IREEHARNESS_SENTINEL_API bool IsArmed();
 
-// The process's resident memory, or 0 if unknown. Any thread.
+// The process's resident memory, or 0 if unknown. Any thread; not for a fork of one that asked.
 IREEHARNESS_SENTINEL_API size_t ResidentBytes();
 
 }  // namespace ireeharness::sentinel

@@ -6,11 +6,13 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ireeharness.engines.chaos.perturbation import Chaos, Perturbation
 from ireeharness.engines.worker.session import Setup
 from ireeharness.workload import Value
 from ireeharness.workload.binding import BoundCall
+from ireeharness.workload.values import from_bytes
 
 # What the worker is doing when it is not in a call, whose index is 0 or more.
 STARTING, OPENING, LOADING, BETWEEN, CLOSING = range(-5, 0)
@@ -57,6 +59,21 @@ class Finished:
     results: list[Value]
     seconds: float
     resident_bytes: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling a small array takes far longer than its bytes do, which a quick call notices."""
+        results = [
+            (value.array.tobytes(), value.array.shape, value.dtype)
+            if value.array.nbytes <= _COPIED_BYTES and not (value.scalar or value.storage)
+            else value
+            for value in self.results
+        ]
+        return _finished, (self.call, results, self.seconds, self.resident_bytes)
+
+
+def _finished(call: int, results: list[Any], seconds: float, resident_bytes: int) -> Finished:
+    values = [each if isinstance(each, Value) else from_bytes(*each) for each in results]
+    return Finished(call, values, seconds, resident_bytes)
 
 
 @dataclass(frozen=True)
