@@ -11,14 +11,14 @@ import statistics
 import timeit
 from collections.abc import Callable
 
+import iree.runtime as rt
 import numpy as np
 
 from ireeharness.compiler.compile import compile_workload
 from ireeharness.engines.embedded import build, runtimes
 from ireeharness.engines.embedded.session import Session as EmbeddedSession
-from ireeharness.engines.worker.session import Session, Setup
-from ireeharness.engines.worker.wheel import WheelSession
-from ireeharness.host import cache, releases
+from ireeharness.engines.worker.session import Setup
+from ireeharness.host import cache
 from ireeharness.results import Lane, Limits
 from ireeharness.workload import Call, Value, Workload
 from ireeharness.workload.binding import BoundCall, bind
@@ -33,17 +33,34 @@ PROGRAM = b"""func.func @twice(%x: tensor<4xf32>) -> tensor<4xf32> {
 INPUT = Value.of(np.arange(4, dtype=np.float32))
 
 
-def measures(session: Session, call: BoundCall) -> dict[str, Callable[[], object]]:
-    """The wheel's session uses `VmContext.invoke`, the fastest way that `iree.runtime` has."""
+Measures = dict[str, Callable[[], object]]
 
-    def round_trip() -> Value:
-        return session.download(session.call(call, [session.upload(INPUT)])[0])
+
+def embedded(session: EmbeddedSession, call: BoundCall) -> Measures:
+    def round_trip() -> np.ndarray:
+        return session.download(session.call(call, [session.upload(INPUT)])[0]).array
 
     session.reset()
-    if round_trip().array.tolist() != [0, 2, 4, 6]:
-        raise SystemExit(f"{type(session).__name__} gives a wrong result")
     arguments = [session.upload(INPUT)]
     return {"call alone": lambda: session.call(call, arguments), "array to array": round_trip}
+
+
+def bare(module: str) -> Measures:
+    """A call alone is `VmContext.invoke`, the fastest way that `iree.runtime` has."""
+    config = rt.Config("local-sync")
+    loaded = rt.VmModule.mmap(config.vm_instance, module)
+    context = rt.SystemContext([*config.default_vm_modules, loaded], config)
+    function, twice = loaded.lookup_function("twice"), context.modules.module.twice
+    view = rt.asdevicearray(config.device, INPUT.array)._buffer_view
+    invoke = context.vm_context.invoke
+
+    def call() -> object:
+        inputs, outputs = rt.VmVariantList(1), rt.VmVariantList(1)
+        inputs.push_ref(view)
+        invoke(function, inputs, outputs)
+        return outputs.get_as_ref(0)
+
+    return {"call alone": call, "array to array": lambda: twice(INPUT.array).to_host()}
 
 
 def main() -> None:
@@ -61,22 +78,22 @@ def main() -> None:
 
     # local-sync, since local-task's wake-ups would drown what the bindings cost.
     ours = EmbeddedSession(Setup("local-sync", (), modules, (), str(extension)))
-    peer = WheelSession(Setup("local-sync", (), modules, (), str(releases.get().site("runtime"))))
-    sides = measures(ours, call), measures(peer, call)
+    sides = embedded(ours, call), bare(modules[0])
+    if any(side["array to array"]().tolist() != [0, 2, 4, 6] for side in sides):
+        raise SystemExit("A result is wrong.")
     for name in sides[0]:
         rounds = [
             [timeit.timeit(side[name], number=CALLS) / CALLS * 1e6 for side in sides]
             for _ in range(given.rounds)
         ]
-        embedded, wheel = map(statistics.median, zip(*rounds, strict=True))
+        own, wheel = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(mine / theirs for mine, theirs in rounds)
         print(
-            f"{name:15} embedded {embedded:5.1f} us   iree.runtime {wheel:5.1f} us   "
+            f"{name:15} embedded {own:5.1f} us   iree.runtime {wheel:5.1f} us   "
             f"ratio {ratio:.2f} ({'meets' if ratio <= TARGET else 'misses'} {TARGET})"
         )
     del sides
     ours.close()
-    peer.close()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from ireeharness.results import Lane, Limits
 from ireeharness.workload import Workload
 from ireeharness.workload.spec import BuiltinOptions
 
-TARGETS = {"recorder": 1.05, "asan": 10.0, "tsan": 30.0}
+TARGETS = {"gpt2-tiny": 5.0, "gpt2": 15.0}
+RECORDER_TARGET = 1.05
 
 
 def step_seconds(workload: Workload, runner: Runner) -> float:
@@ -56,11 +57,13 @@ def main() -> None:
                 seconds[name].append(step_seconds(workload, runner))
 
     print(f"{given.workload} on {given.driver}, {os.cpu_count()} cores")
+    most = TARGETS.get(given.workload)
+    targets = {"recorder": RECORDER_TARGET, "asan": most, "tsan": most}
     for name, times in seconds.items():
         ratio = statistics.median(
             t / base for t, base in zip(times, seconds["no probe"], strict=True)
         )
-        target = f"  (target {TARGETS[name]:g}x)" if name in TARGETS else ""
+        target = f"  (target {targets[name]:g}x)" if targets.get(name) else ""
         print(f"{name:<9} {statistics.median(times) * 1e3:9.2f} ms a step {ratio:7.2f}x{target}")
 
 
