@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ireeharness import api
 from ireeharness.engines.worker.channel import Channel
 from ireeharness.engines.worker.protocol import Finished
-from ireeharness.workload import NULL, Value, array_files, dtypes, extents, values
+from ireeharness.workload import NULL, Call, Value, Workload, array_files, dtypes, extents, values
 
 COUNT = 1 << 16
 DOUBLE = f"""func.func @main(%x: tensor<{COUNT}xi32>) -> tensor<{COUNT}xi32> {{
@@ -58,7 +58,7 @@ def test_the_runtime_gets_the_files_bytes(two_arrays, tmp_path, release):
     (program := tmp_path / "x.mlir").write_text(DOUBLE)
     given = values.parse_all([f"*{path}"])[1]
     assert extents.of(given.array)
-    workload = api.Workload("x", program, (api.Call("main", (given,)),))
+    workload = Workload("x", program, (Call("main", (given,)),))
     report = api.run(workload, api.Lane(iree=release), outputs=[f"@{tmp_path / 'y.npy'}"])
     assert (report.status, report.lanes[0].engine) == ("pass", "wheel")
     assert np.array_equal(np.load(tmp_path / "y.npy"), 2 * second)

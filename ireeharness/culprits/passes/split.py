@@ -39,7 +39,8 @@ class SplitCompile:
         self.compiler = compiler_of(lane)
         compiled = compile_workload(failure.workload, lane, failure.limits_now)
         probe = compiled.probe and replace(compiled.probe, dumps=False)
-        flags = compile_flags.override(compiled.flags, probe.key if probe else [])
+        probing = probe.compile_flags(parent) if probe else []
+        flags = compile_flags.override(compiled.flags, probing)
         first = compile_flags.value_of(flags, "compile-from") or START
         self.flags = [f for f in flags if _is_passed_on(compile_flags.name_of(f))]
         listed = self.compiler.flags_help()
@@ -47,7 +48,7 @@ class SplitCompile:
         known = [phase for phase in later if f"={phase} " in listed and "--compile-from" in listed]
         self.phases = [first, *known]
         """The first stands for the program as it was given."""
-        self.needs_probe = bool(probe and probe.key)
+        self.needs_probe = bool(probing)
         self.folder = Path(tempfile.mkdtemp(dir=parent))
         self._irs = [failure.workload.program]
         self._memory = failure.limits.memory
