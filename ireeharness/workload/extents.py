@@ -25,7 +25,7 @@ class Extent(NamedTuple):
 
     def mapped(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
         mapping = _Mapping(self.path, np.uint8, "r", self.start, math.prod(shape) * dtype.itemsize)
-        mapping.extent, mapping.file = Extent(self.path.absolute(), self.start), stamp(self.path)
+        mapping.extent, mapping.file = Extent(self.path.resolve(), self.start), stamp(self.path)
         return np.asarray(mapping).view(dtype).reshape(shape)
 
     def read_into(self, target: Array) -> None:
@@ -44,7 +44,7 @@ def of(array: Array) -> Extent | None:
     if not (isinstance(owner, _Mapping) and array.flags.c_contiguous and array.size):
         return None
     path, start = owner.extent
-    is_same = stamp(path) == owner.file
+    is_same = stamp(path) == owner.file and not path.is_relative_to("/dev/fd")  # ours alone
     return Extent(path, start + array.ctypes.data - owner.ctypes.data) if is_same else None
 
 

@@ -18,7 +18,7 @@ if(NOT APPLE)
   add_library(ireeharness_linked OBJECT linked.cc)
   target_link_libraries(ireeharness_linked PRIVATE ireeharness_options)
   target_compile_options(ireeharness_linked PRIVATE
-    -O2 -g0 -fno-sanitize=all -fno-lto -fno-stack-protector -fomit-frame-pointer
+    -O2 -g0 -fno-sanitize=all -fno-lto -fno-stack-protector -fno-exceptions
     -ftls-model=initial-exec)
   install(FILES $<TARGET_OBJECTS:ireeharness_linked>
     DESTINATION ireeharness/lib RENAME ireeharness_linked.o)

@@ -121,3 +121,11 @@ def test_where_the_guilty_pass_is_needed_none_is_named():
     lead = search.find(failure_in("vmvx-sub-fold", driver="vmvx"))
     assert lead.culprit.pass_name is None
     assert "after the phase stream" in lead.summary
+
+
+def test_a_sanitizer_lane_can_be_compiled_in_phases(tmp_path):
+    failure = failure_of(*DEMOTED, ["f32=1.5"], sanitizer="tsan")
+    split = SplitCompile(failure, failure.lane, tmp_path)
+    assert split.needs_probe
+    assert "ireeharness_" in " ".join(split.flags)
+    assert split.ir(1).stat().st_size

@@ -1,10 +1,18 @@
 import platform
+import shlex
+import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from ireeharness import api
+from ireeharness.apple.targets import SYSTEM_LINKER_VARIABLE
+from ireeharness.compiler.compile import compile_program, compile_workload
+from ireeharness.compiler.tools import compiler_of
 from ireeharness.engines.chaos.perturbation import Perturbation
+from ireeharness.toolchain import binaries
 
 CASES = Path(__file__).parent.parent / "cases"
 PROGRAMS = Path(__file__).parent.parent / "programs"
@@ -21,6 +29,22 @@ def test_a_latent_race_shows_in_every_trial_without_threads(runner):
     race = findings[-1][0]
     assert (race.kind, race.site, race.source) == ("race", "kernel", f"{program}:2")
     assert (race.binding, race.offset, len(set(race.workgroups))) == (2, 8, 2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are callbacks linked in")
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_stored_module_is_checked_with_or_without_its_own_callbacks(run_lane, tmp_path, linked):
+    """Those of the first release have none, and nor do a Mac's."""
+    source, lane = CASES / "latent-scatter-race.mlir", api.Lane(sanitizer="tsan")
+    compiled = compile_workload(api.load(source), lane, api.Limits())
+    module = compiled.modules[-1]
+    if not linked:
+        flags = [*compiled.flags, *replace(compiled.probe, dumps=False).compile_flags(tmp_path)]
+        lld = {SYSTEM_LINKER_VARIABLE: shlex.join([str(compiled.probe.linker), "-flavor", "gnu"])}
+        module = compile_program(compiler_of(lane), source, flags, api.Limits(), lld)
+    assert bool(binaries.find(module, {"ireeharness_probe_search"})) == linked
+    (race,) = run_lane("main", *SCATTER, program=module, sanitizer="tsan").findings
+    assert (race.kind, race.binding, race.offset) == ("race", 2, 8)
 
 
 @pytest.mark.parametrize("engine", ["wheel", "tool"])

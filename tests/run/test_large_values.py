@@ -3,6 +3,7 @@
 import io
 import pickle
 import socket
+import sys
 import threading
 
 import numpy as np
@@ -50,6 +51,14 @@ def test_a_file_that_is_gone_is_sent_whole(two_arrays):
     array = values.parse_all([f"*{path}"])[1].array
     path.unlink()
     assert np.array_equal(pickle.loads(dumped(array)), second)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere its readers share one offset")
+def test_a_descriptors_name_is_not_sent(two_arrays):
+    path, second = two_arrays
+    with path.open("rb") as file:
+        data = dumped(values.parse_all([f"*/dev/fd/{file.fileno()}"])[1].array)
+    assert np.array_equal(pickle.loads(data), second)
 
 
 @pytest.mark.parametrize("release", [None, pytest.param("3.3.0", marks=pytest.mark.network)])
