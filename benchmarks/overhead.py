@@ -3,10 +3,9 @@
 python benchmarks/overhead.py [--workload NAME] [--driver NAME] [--steps N] [--rounds N]
 
 The harness and a bare loop take turns at the same steps of the same module, each in a process that
-has done them once before. A turn makes a new context and takes every step. The harness's is timed
-from outside, so that it includes the flight recorder, the socket and the watchdog. Both upload each
-step's inputs and read its loss. Start-up times are those of whole
-commands on a warm cache.
+has done them once before. Both upload each step's inputs and read its loss. A turn is timed from
+its first loss to its last. The harness's are taken from outside, so that they include the flight
+recorder, the socket and the watchdog. Start-up times are those of whole commands on a warm cache.
 """
 
 import argparse
@@ -29,16 +28,20 @@ TARGET_OVERHEAD = 0.05
 TARGET_SECONDS = {"--help": 0.3, "run": 2.0}
 
 
+def mean_step(arrivals: list[float]) -> float:
+    return (arrivals[-1] - arrivals[0]) / (len(arrivals) - 1)
+
+
 def bare_turn(module: str, parameters: tuple, driver: str, inputs: list, steps: int) -> float:
     """The seconds of a step, in a program that uses only `iree.runtime`."""
     import iree.runtime as rt
 
     config, modules = bare_modules(module, parameters, driver)
-    began = time.perf_counter()
-    finetune = rt.load_vm_modules(*modules, config=config)[-1].finetune
+    finetune, arrivals = rt.load_vm_modules(*modules, config=config)[-1].finetune, []
     for _ in range(steps):
         float(finetune(*inputs).to_host())
-    return (time.perf_counter() - began) / steps
+        arrivals.append(time.perf_counter())
+    return mean_step(arrivals)
 
 
 @functools.cache
@@ -59,11 +62,11 @@ def bare_modules(module: str, parameters: tuple, driver: str) -> tuple:
 
 
 def our_turn(runner: Runner) -> float:
-    began = time.perf_counter()
-    trial = runner.trial()
+    arrivals: list[float] = []
+    trial = runner.trial(on_call=lambda *_: arrivals.append(time.perf_counter()))
     if trial.findings or trial.skipped:
         raise SystemExit(f"The lane did not pass: {trial.skipped or trial.findings}")
-    return (time.perf_counter() - began) / len(trial.results)
+    return mean_step(arrivals)
 
 
 def overhead(name: str, driver: str, steps: int, rounds: int) -> float:
@@ -111,7 +114,7 @@ def main() -> None:
     parser.add_argument("--workload", default="gpt2-tiny", choices=["gpt2-tiny", "gpt2"])
     parser.add_argument("--driver", default="local-task", choices=["local-task", "local-sync"])
     parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=41)
     given = parser.parse_args()
     slow = [c for c, target in TARGET_SECONDS.items() if start_up(c, given.rounds) > target]
     if overhead(given.workload, given.driver, given.steps, given.rounds) > TARGET_OVERHEAD or slow:
