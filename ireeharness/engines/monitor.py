@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ireeharness import locations
-from ireeharness.apple import inserted, spawned
+from ireeharness.apple import spawned
 from ireeharness.diagnostics import dump, ending
 from ireeharness.diagnostics.frames import significant
 from ireeharness.engines import errors
 from ireeharness.engines.base import Runner, Trial
 from ireeharness.engines.chaos.perturbation import Perturbation
 from ireeharness.engines.holds.table import Table
+from ireeharness.engines.preloading import Preloading
 from ireeharness.engines.probe import reports
 from ireeharness.engines.probe.attach import NO_SANITIZER, Attachment
 from ireeharness.errors import HarnessError
@@ -23,14 +23,6 @@ from ireeharness.results.report import HoldSpan
 from ireeharness.toolchain import detect, sanitizers
 
 _WORKER_THREAD = "iree-worker"
-_KEPT_OUT = (
-    "The process did not load our libraries, so it had no flight recorder and no chaos inside it. "
-    "It may be linked statically, or be one that macOS protects."
-)
-_ALONE = (
-    "Only the program itself was watched, and none that it starts or executes: without System "
-    "Integrity Protection, our libraries would abort any of macOS's own."
-)
 
 # In bytes a second: what many cores can touch, in huge pages.
 _FASTEST_GROWTH = 40e9
@@ -80,10 +72,10 @@ class Monitor:
             environment |= self._probe.environment
             preload = list(dict.fromkeys([*preload, *self._probe.preload]))
         launcher, memory = setting.lane.launcher, setting.limits.memory
-        loading = self._loading(argv, preload)
-        self._expects_sentinel = bool(loading) or not launcher
-        self._is_alone = sentinel.ALONE in loading and setting.compiled is None
-        environment |= loading
+        self._preloading = Preloading(self._runner, argv[0], preload, self._stacks)
+        environment |= self._preloading.environment
+        if self._holds:
+            environment |= self._holds.environment
         if self._asks_for_help:
             environment |= sanitizers.asking_for_help(setting.lane.sanitizer, environment)
         child = (
@@ -93,22 +85,6 @@ class Monitor:
         )
         self.child = self._cleanup.enter_context(child)
         self._watchdog.is_asleep, self._watchdog.wanted_cores = child.is_asleep, child.wanted_cores
-
-    def _loading(self, argv: Argv, preload: Sequence[Path]) -> dict[str, str]:
-        """The variables that put our libraries into the child."""
-        launcher, wants_chaos = self._setting.lane.launcher, self._runner.chaos.scope
-        if self._holds and self._runner.for_holds:
-            holds, own_sentinel = self._runner.for_holds
-            libraries = [holds] if launcher else [*preload, holds]
-            loading = sentinel.environment(argv[0], self._stacks, libraries, own_sentinel)
-            return loading | self._holds.environment
-        if not launcher:
-            chaos = [locations.library("chaos")] if wants_chaos else []
-            return sentinel.environment(argv[0], self._stacks, [*preload, *chaos])
-        if not (built := inserted.libraries(self._setting.lane).paths):
-            return {}
-        libraries = [*preload, *([built["chaos"]] if wants_chaos else []), built["sentinel"]]
-        return inserted.environment(libraries) | sentinel.arming(self._stacks)
 
     @property
     def _asks_for_help(self) -> bool:
@@ -151,10 +127,7 @@ class Monitor:
             found = reports.read(output, (), own_program=True)
             checked = self._checked_without_probe()
             notes = [NO_SANITIZER] if self._asks_for_help and not checked else []
-        if self._expects_sentinel and not self._stacks.exists():
-            notes.append(_KEPT_OUT)
-        elif self._is_alone:
-            notes.append(_ALONE)
+        notes += self._preloading.notes
         self._runner.checked, self._runner.notes = checked, [*self._setting.notes, *notes]
         self.add(trial, found, output)
         trial.peak_memory = max(self.child.peak_memory, 0, *trial.resident_bytes.values())
