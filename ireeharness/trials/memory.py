@@ -17,9 +17,13 @@ from ireeharness.workload import Input, Value, Workload
 from ireeharness.workload.options import MAX_CALLS
 
 OVER_STEPS = "memory over steps"
+_WITHIN_A_CALL = "memory within a call"
 
 # Drivers differ by their workers' stacks and pools, which take a few MiB.
 _NOISE = 48 << 20
+# Growth that depends on the schedule may fall short of that in one run. A loop that comes this near
+# is measured again, so many times at most.
+_NEAR_MISS, _MORE_LOOKS = 36 << 20, 4
 # A worker with IREE loaded and nothing to do.
 _IDLE = 48 << 20
 # local-task may hold the scratch memory of a few submissions at once, where local-sync holds one.
@@ -63,9 +67,21 @@ class GrowthCheck:
     def within_a_call(self, lane: Lane, own: LaneRun, sibling: LaneRun) -> Growth | None:
         """A peak far above that of the other driver, which falls with the iterations."""
         floor, peak = sibling.result.peak_memory or 0, own.result.peak_memory or 0
+        fewer = _with_fewer_iterations(self.workload)
+        for _ in range(_MORE_LOOKS if floor and fewer else 0):
+            if outgrows(peak, floor) or not outgrows(peak + _NEAR_MISS, floor):
+                break
+            again = self.run(_WITHIN_A_CALL, lane, self.workload).result
+            peak = own.result.peak_memory = max(peak, again.peak_memory or 0)
         if not (floor and outgrows(peak, floor)):
+            if floor and fewer and outgrows(peak + _NEAR_MISS, floor):
+                excess = f"{own.result.label} took {format_size(peak - floor)} more memory"
+                advice = "which is too little to tell. Try it with more iterations."
+                self.remark(
+                    _WITHIN_A_CALL, "skip", f"{excess} than {sibling.result.label}, {advice}"
+                )
             return None
-        if fewer := _with_fewer_iterations(self.workload):
+        if fewer:
             name = f"1/{_SCALE_DOWN} of the iterations"
             scaled = self.run(name, lane, fewer).result
             if scaled.status == "pass" and scaled.peak_memory:

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from ireeharness import api
 from ireeharness.frontends.load import load
 from ireeharness.results import Finding, Lane, Limits
+from ireeharness.trials import memory
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.memory import GrowthCheck
 from ireeharness.trials.summary import blank_result, fail
 from ireeharness.workload.options import WorkloadOptions
+from tests.conftest import CASES
 
 # Each call adds 4 KiB to the state, so memory rightly grows on every driver.
 LOG = """\
@@ -95,3 +98,24 @@ def test_calls_on_the_tool_are_repeated_elsewhere_or_reported_unchecked(tmp_path
     )
     assert check.over_the_rounds(lane, first, None) is None
     assert (first.result.engine, remarks) == ("tool", [status])
+
+
+@pytest.mark.parametrize(
+    ("peaks", "grows", "runs"),
+    [([76, 80, 388, 45], True, 3), ([76, 70, 72, 71, 74], False, 4), ([44], False, 0)],
+)
+def test_a_loop_that_nearly_outgrows_is_measured_again(peaks, grows, runs):
+    """In MiB, beside a sibling of 38. The last of a growing loop's is for fewer iterations."""
+
+    def ran(mebibytes):
+        result = blank_result(api.Lane()).replace(status="pass", peak_memory=mebibytes << 20)
+        return LaneRun(result)
+
+    options = api.WorkloadOptions(inputs=("16xf32=0", "100000"))
+    workload, later = api.load(CASES / "loop-memory-growth.mlir", options), peaks[1:]
+    said = []
+    check = memory.GrowthCheck(workload, lambda *_: ran(later.pop(0)), lambda *r: said.append(r))
+    growth = check.within_a_call(api.Lane(), own := ran(peaks[0]), ran(38))
+    assert (bool(growth), bool(own.result.findings)) == (grows, grows)
+    assert len(peaks) - 1 - len(later) == runs
+    assert ("too little to tell" in str(said)) == (runs == 4)
