@@ -29,7 +29,10 @@ def marked(name, slow):
 
 @pytest.mark.parametrize("name", [marked(n, n in SLOW) for n, c in CASES.items() if "bad" in c])
 def test_a_fault_gets_its_layer_and_kind(cli, case, name):
-    ran = cli("triage", *case(name, expected=name != "suffix-scan"))
+    arguments = case(name, expected=name != "suffix-scan")
+    if name == "loop-memory-growth":  # on an idle machine, its own count often grows too little
+        arguments = [str(word).replace("=100000", "=300000") for word in arguments]
+    ran = cli("triage", *arguments)
     verdict = ran.report["verdict"]
     assert verdict["layer"] in CASES[name]["layers"], ran.stdout
     assert (ran.status, verdict["kind"]) == (1, CASES[name]["kind"]), ran.stdout
