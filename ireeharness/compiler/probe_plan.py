@@ -9,6 +9,7 @@ from typing import Literal
 
 from ireeharness import locations
 from ireeharness.apple import inserted
+from ireeharness.apple.targets import SYSTEM_LINKER_VARIABLE
 from ireeharness.compiler.ir import dump
 from ireeharness.compiler.tools import Ability, Compiler, compiler_of
 from ireeharness.errors import CannotTest, UsageError
@@ -88,7 +89,7 @@ class ProbePlan:
         if self.linker is None:
             return {}
         command = [self.linker, "-flavor", "gnu", locations.built(_LINKED)]
-        return {"IREE_LLVM_SYSTEM_LINKER_PATH": shlex.join(map(str, command))}
+        return {SYSTEM_LINKER_VARIABLE: shlex.join(map(str, command))}
 
     @property
     def key(self) -> list[str | Path]:

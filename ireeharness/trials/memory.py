@@ -68,18 +68,21 @@ class GrowthCheck:
         """A peak far above that of the other driver, which falls with the iterations."""
         floor, peak = sibling.result.peak_memory or 0, own.result.peak_memory or 0
         fewer = _with_fewer_iterations(self.workload)
-        for _ in range(_MORE_LOOKS if floor and fewer else 0):
-            if outgrows(peak, floor) or not outgrows(peak + _NEAR_MISS, floor):
+
+        def is_near(used: int) -> bool:
+            nearly = outgrows(used + _NEAR_MISS, floor) and not outgrows(used, floor)
+            return bool(floor and fewer and nearly)
+
+        for _ in range(_MORE_LOOKS):
+            if not is_near(peak):
                 break
             again = self.run(_WITHIN_A_CALL, lane, self.workload).result
             peak = own.result.peak_memory = max(peak, again.peak_memory or 0)
+        if is_near(peak):
+            excess = f"{own.result.label} took {format_size(peak - floor)} more memory"
+            advice = "which is too little to tell. Try it with more iterations."
+            self.remark(_WITHIN_A_CALL, "skip", f"{excess} than {sibling.result.label}, {advice}")
         if not (floor and outgrows(peak, floor)):
-            if floor and fewer and outgrows(peak + _NEAR_MISS, floor):
-                excess = f"{own.result.label} took {format_size(peak - floor)} more memory"
-                advice = "which is too little to tell. Try it with more iterations."
-                self.remark(
-                    _WITHIN_A_CALL, "skip", f"{excess} than {sibling.result.label}, {advice}"
-                )
             return None
         if fewer:
             name = f"1/{_SCALE_DOWN} of the iterations"

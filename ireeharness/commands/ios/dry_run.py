@@ -93,7 +93,7 @@ def _compile(workload: Workload, lane: Lane, program: Path, module: str) -> str:
     if lane.target and lane.target_backend == "llvm-cpu":
         target_flags = targets.compile_settings(lane.target, lane.sanitizer)[0]
     flags = compile_flags.choose(workload, lane, program, target_flags)
-    linker = {"IREE_LLVM_SYSTEM_LINKER_PATH": "ireeharness-ld"} if target_flags else {}
+    linker = {targets.SYSTEM_LINKER_VARIABLE: "ireeharness-ld"} if target_flags else {}
     return _line(linker, *stock.compile_command(program, flags, module))
 
 

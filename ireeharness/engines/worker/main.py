@@ -147,9 +147,8 @@ class _Player:
             self._position.set(self._trials, protocol.OPENING)
             setup = replace(self._plan.setup, flags=(*self._plan.setup.flags, *self._flags))
             self._session = pkgutil.resolve_name(self._plan.session)(setup)
-            if (
-                self._plan.yields and sys.platform == "linux"
-            ):  # now, or the workers would inherit it
+            # Only now that the device is open, or its workers would inherit the policy.
+            if self._plan.yields and sys.platform == "linux":
                 with suppress(OSError):
                     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         if not (self._has_context and self._plan.stateless):
