@@ -6,16 +6,20 @@ Both belong to one thread, so that one API call never stops another.
 import math
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from ireeharness import progress
 from ireeharness.errors import CannotTest
 
 _cancelled = ContextVar[threading.Event | None]("cancelled", default=None)
 _deadline = ContextVar("deadline", default=math.inf)
+
+_Result = TypeVar("_Result")
+_WAKE_SECONDS = 0.2
 
 
 class OutOfTime(CannotTest):
@@ -47,6 +51,16 @@ def check_deadline() -> None:
 def check_cancelled() -> None:
     if (event := _cancelled.get()) and event.is_set():
         raise KeyboardInterrupt
+
+
+def wait_for_any(futures: Collection[Future[_Result]]) -> set[Future[_Result]]:
+    """Those that are done, once any is.
+
+    It wakes now and then, since Python sleeps through a signal that comes just as a wait begins.
+    """
+    while not (done := wait(futures, _WAKE_SECONDS, FIRST_COMPLETED).done):
+        pass
+    return done
 
 
 class CancellableThreads(ThreadPoolExecutor):

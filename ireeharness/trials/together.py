@@ -1,12 +1,12 @@
 """Runs one trial of each of many lanes, side by side."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 
 from ireeharness.compiler.probe_plan import FlavourMismatch
 from ireeharness.engines.select import resolve
 from ireeharness.host import machine
-from ireeharness.host.stopping import CancellableThreads
+from ireeharness.host.stopping import CancellableThreads, wait_for_any
 from ireeharness.results import Lane, LaneResult, Limits
 from ireeharness.trials.budget import Budget, waits_for
 from ireeharness.trials.lane import INTERRUPTED, LaneRun, run_lane
@@ -74,7 +74,7 @@ def run_together(
                 waiting.remove(fits[0])
                 running[threads.submit(planned(fits[0]))] = fits[0]
                 continue
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in wait_for_any(running):
                 ended(running.pop(future), future.result())
     except KeyboardInterrupt:
         pass

@@ -1,5 +1,6 @@
+import _thread
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
@@ -17,6 +18,16 @@ def test_cancelling_one_pool_leaves_other_threads_alone():
             assert other.submit(child.run, ["sleep", "0.1"]).exception() is None
         finally:
             release.set()
+
+
+def test_a_wait_for_futures_notices_a_signal_that_did_not_wake_it():
+    never, done = Future(), Future()
+    threading.Timer(0.1, _thread.interrupt_main).start()  # it only sets Python's flag
+    threading.Timer(5, done.set_result, [None]).start()
+    with pytest.raises(KeyboardInterrupt):
+        stopping.wait_for_any([never, done])
+    assert not done.done()
+    assert stopping.wait_for_any([never, done]) == {done}
 
 
 def test_a_deadline_ends_the_wait_for_a_child_and_for_a_lock(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import resource
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ireeharness.engines.select import prepare
 from ireeharness.errors import CannotTest, HarnessError, MachineTrouble
 from ireeharness.host import machine, trouble
-from ireeharness.host.stopping import CancellableThreads
+from ireeharness.host.stopping import CancellableThreads, wait_for_any
 from ireeharness.progress import activity
 from ireeharness.results import Fault, Finding, Lane, Limits, Sanitizer
 from ireeharness.results.report import DetectorOutcome, DetectorResult
@@ -91,7 +91,8 @@ def prove_all(
         try:
             with suppress(KeyboardInterrupt):
                 started.extend(threads.submit(_prove, detector, lanes) for detector in detectors)
-                wait(started)
+                for future in started:
+                    wait_for_any([future])
         finally:
             for future in started:
                 future.cancel()

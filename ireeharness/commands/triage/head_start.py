@@ -4,7 +4,7 @@ Both are mostly compilations, each of which keeps little more than one core busy
 """
 
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -96,7 +96,7 @@ class HeadStart:
         thread = stopping.CancellableThreads(1)
         try:
             either: list[Future[Any]] = [thread.submit(ask), self._proof]
-            done = wait(either, return_when=FIRST_COMPLETED).done
+            done = stopping.wait_for_any(either)
         finally:
             thread.cancel()
         if either[0] not in done:
