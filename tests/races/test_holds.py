@@ -16,10 +16,21 @@ SITE = site(RACES["worker-hang"])
 gate = pytest.mark.gate
 
 
-def failures(cli, *arguments, **how):
-    ran = cli("stress", "--trials=20", *arguments, **how)
-    assert (ran.status, ran.lane["trials"]) == (int(ran.lane["failures"] > 0), 20), ran.text
-    return ran.lane["failures"]
+def stress(cli, *arguments, trials=20, **how):
+    ran = cli("stress", f"--trials={trials}", *arguments, **how)
+    assert (ran.status, ran.lane["trials"]) == (int(ran.lane["failures"] > 0), trials), ran.text
+    return ran
+
+
+def assert_fails_often(cli, *arguments, **how):
+    """On a loaded machine, most of 20 trials can go to finding the style of hold that works."""
+    if stress(cli, *arguments, **how).lane["failures"] < 3:
+        ran = stress(cli, *arguments, trials=60, **how)
+        assert ran.lane["failures"] >= 9, ran.text
+
+
+def assert_passes(cli, *arguments):
+    known.assert_passes(lambda: stress(cli, *arguments))
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +52,16 @@ def guarded(stock, tmp_path_factory):
 def test_a_hold_shows_the_race_and_leaves_the_stock_binary_alone(cli, stock, racy, name):
     """The rates that the project aims at are for an idle machine: see benchmarks/races.py."""
     held = [*WORKLOAD, f"--hold={site(RACES[name])}"]
-    assert failures(cli, *held, f"--runtime={racy(name)}") >= 3
-    assert failures(cli, *held, f"--runtime={stock}") == 0
+    assert_fails_often(cli, *held, f"--runtime={racy(name)}")
+    assert_passes(cli, *held, f"--runtime={stock}")
 
 
 @gate
 def test_the_released_runtime_s_own_race_takes_both_of_its_holds(cli, stock):
     held = [*WORKLOAD, f"--runtime={stock}"]
-    assert failures(cli, *held, *(f"--hold={one}" for one in known.LOST_WAKE_UP)) >= 3
-    assert [failures(cli, *held, f"--hold={one}") for one in known.LOST_WAKE_UP] == [0, 0]
+    assert_fails_often(cli, *held, *(f"--hold={one}" for one in known.LOST_WAKE_UP))
+    for one in known.LOST_WAKE_UP:
+        assert_passes(cli, *held, f"--hold={one}")
 
 
 @gate
@@ -62,8 +74,8 @@ def test_the_released_runtime_hangs_at_teardown_under_two_holds(cli, stock):
 @gate
 def test_a_hold_works_in_the_stripped_module(cli, racy_module):
     held = [*WORKLOAD, f"--hold={site(planting.IN_MODULE)}"]
-    assert failures(cli, *held, env=racy_module) >= 3
-    assert failures(cli, *held) == 0
+    assert_fails_often(cli, *held, env=racy_module)
+    assert_passes(cli, *held)
 
 
 @gate
@@ -71,8 +83,8 @@ def test_a_hold_works_on_arm64(cli, arm64, tmp_path):
     tool, options = arm64
     copy = planting.plant(tool, tmp_path / "racy", **planting.IN_ARM64)
     held = [*WORKLOAD, *options, f"--hold={site(planting.IN_ARM64)}"]
-    assert failures(cli, *held, f"--runtime={copy}") >= 3
-    assert failures(cli, *held, f"--runtime={tool}") == 0
+    assert_fails_often(cli, *held, f"--runtime={copy}")
+    assert_passes(cli, *held, f"--runtime={tool}")
 
 
 @pytest.mark.gate

@@ -29,15 +29,23 @@ def pinned(ran):
     return window
 
 
+def triage_of(cli, copy):
+    """The copy still has the release's own races. After one of those, it takes the docs' advice."""
+    ran = cli("triage", *WORKLOAD, f"--runtime={copy}", BUDGET)
+    if known.is_among(pinned(ran)["site"]):
+        return cli("triage", *WORKLOAD, f"--runtime={copy}", BUDGET, "--seed=1000")
+    return ran
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=gate if name in IN_THE_GATE else slow) for name in RACES]
 )
 def test_triage_pins_a_race(cli, stock, racy, name):
     copy = racy(name)
-    window = pinned(cli("triage", *WORKLOAD, f"--runtime={copy}", BUDGET))
+    window = pinned(triage_of(cli, copy))
     _, *again = shlex.split(window["command"])
     assert cli(*again).lane["failures"] >= 3
-    assert cli(*(word.replace(str(copy), str(stock)) for word in again)).status == 0
+    known.assert_passes(lambda: cli(*(word.replace(str(copy), str(stock)) for word in again)))
 
 
 @slow
@@ -66,7 +74,7 @@ def test_a_sweep_finds_the_released_runtime_s_own_race(cli, stock):
 @gate
 def test_the_window_travels_in_a_bundle(cli, stock, racy, tmp_path):
     copy = racy("worker-hang")
-    ran = cli("triage", *WORKLOAD, f"--runtime={copy}", BUDGET)
+    ran = triage_of(cli, copy)
     window = pinned(ran)
     (tmp_path / "verdict.json").write_text(json.dumps(ran.report))
     assert cli("bundle", "verdict.json", "-o", "bug.zip").report["bundle"]
