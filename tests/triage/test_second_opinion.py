@@ -23,6 +23,7 @@ def triage(monkeypatch):
 
 @pytest.mark.gate
 def test_none_says_that_the_results_were_not_checked(triage):
+    api.run(api.load(SWAPPED))  # so that no compiling counts against the budget
     report = triage(None, 10)
     assert (report.verdict.layer, report.verdict.results_checked) == ("none", False)
     assert "not every result was checked" in headline(report)

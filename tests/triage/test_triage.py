@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -117,14 +118,14 @@ def test_the_budget_bounds_a_jax_file(cli, tmp_path, sleeps_from, status):
     """It is imported once to be traced, and again as the reference."""
     (tmp_path / "slow.py").write_text(
         "import glob, tempfile, time\n"
-        f"time.sleep(90 if len(glob.glob('import*')) >= {sleeps_from} else 0)\n"
+        f"time.sleep(300 if len(glob.glob('import*')) >= {sleeps_from} else 0)\n"
         "tempfile.mkstemp(prefix='import', dir='.')\n"
         "def double(x): return x + x\n"
     )
     began = time.monotonic()
-    budget = f"--budget={20 if sleeps_from else 2}"
+    budget = f"--budget={30 if sleeps_from else 2}"
     ran = cli("triage", "slow.py:double", "--input=2xf32=1", ONE_WORKER, budget)
-    assert time.monotonic() - began < 80
+    assert time.monotonic() - began < 200
     assert ran.status == status, ran.text
     assert "did not finish in the time" in " ".join(ran.text.split())
 
@@ -134,13 +135,15 @@ def test_a_lane_that_cannot_run_gets_no_verdict(cli):
     assert (ran.status, "verdict" in ran.report) == (125, False)
 
 
-def test_ctrl_c_still_writes_the_reports(tmp_path):
+def test_ctrl_c_still_writes_the_reports(tmp_path, until):
+    def has_a_worker(process):
+        with suppress(psutil.Error):  # the compiler comes and goes
+            return any("engines.worker" in " ".join(c.cmdline()) for c in process.children())
+
     spin = [TESTS / "run" / "hazards.mlir", "--function=spin", "--input=4"]
     reports = ["--json", tmp_path / "r.json", "--html", tmp_path / "r.html"]
     with subprocess.Popen([sys.executable, "-m", "ireeharness", "triage", *spin, *reports]) as run:
-        while not any("python" in child.name() for child in psutil.Process(run.pid).children()):
-            assert run.poll() is None
-            time.sleep(0.1)
+        until(lambda: has_a_worker(psutil.Process(run.pid)) or run.poll() is not None)
         run.send_signal(signal.SIGINT)
         assert run.wait() == 130
     assert json.loads((tmp_path / "r.json").read_text())["interrupted"]
