@@ -17,13 +17,12 @@ from ireeharness.workload import Input, Value, Workload
 from ireeharness.workload.options import MAX_CALLS
 
 OVER_STEPS = "memory over steps"
-_WITHIN_A_CALL = "memory within a call"
+ONE_WORKER = "memory on one worker"
 
 # Drivers differ by their workers' stacks and pools, which take a few MiB.
 _NOISE = 48 << 20
-# Growth that depends on the schedule may fall short of that in one run. A loop that comes this near
-# is measured again, so many times at most.
-_NEAR_MISS, _MORE_LOOKS = 36 << 20, 4
+# Growth varies with the schedule, so a loop that is this near to that, on either side, is in doubt.
+_DOUBT = 36 << 20
 # A worker with IREE loaded and nothing to do.
 _IDLE = 48 << 20
 # local-task may hold the scratch memory of a few submissions at once, where local-sync holds one.
@@ -48,6 +47,9 @@ class _Failed(Exception):
 
 @dataclass(frozen=True)
 class Growth:
+    name: str
+    """Of the experiment that showed it."""
+    lane: Lane
     run: LaneRun
     """It has the finding."""
     measure: Callable[[LaneRun], None] | None
@@ -67,29 +69,29 @@ class GrowthCheck:
     def within_a_call(self, lane: Lane, own: LaneRun, sibling: LaneRun) -> Growth | None:
         """A peak far above that of the other driver, which falls with the iterations."""
         floor, peak = sibling.result.peak_memory or 0, own.result.peak_memory or 0
-        fewer = _with_fewer_iterations(self.workload)
-
-        def is_near(used: int) -> bool:
-            nearly = outgrows(used + _NEAR_MISS, floor) and not outgrows(used, floor)
-            return bool(floor and fewer and nearly)
-
-        for _ in range(_MORE_LOOKS):
-            if not is_near(peak):
-                break
-            again = self.run(_WITHIN_A_CALL, lane, self.workload).result
-            peak = own.result.peak_memory = max(peak, again.peak_memory or 0)
-        if is_near(peak):
-            excess = f"{own.result.label} took {format_size(peak - floor)} more memory"
-            advice = "which is too little to tell. Try it with more iterations."
-            self.remark(_WITHIN_A_CALL, "skip", f"{excess} than {sibling.result.label}, {advice}")
-        if not (floor and outgrows(peak, floor)):
+        name, fewer = own.result.label, _with_fewer_iterations(self.workload)
+        if not floor:
+            return None
+        in_doubt = fewer and outgrows(peak + _DOUBT, floor) and not outgrows(peak - _DOUBT, floor)
+        # Work that is queued takes memory, and piles up as far as the workers lag the caller.
+        if in_doubt and lane.hal_driver == "local-task" and lane.workers != 1:
+            alone = self.run(ONE_WORKER, one_worker := lane.replace(workers=1), self.workload)
+            if any(finding.kind != "memory-limit" for finding in alone.result.findings):
+                return Growth(ONE_WORKER, one_worker, alone, None)
+            if outgrows(more := alone.result.peak_memory or 0, floor) and more > peak:
+                name, lane, own, peak = ONE_WORKER, one_worker, alone, more
+        if not outgrows(peak, floor):
+            if in_doubt:
+                excess = f"{name} took {format_size(peak - floor)} more than {sibling.result.label}"
+                advice = "which is too little to tell. Try it with more iterations."
+                self.remark("memory within a call", "skip", f"{excess}, {advice}")
             return None
         if fewer:
-            name = f"1/{_SCALE_DOWN} of the iterations"
-            scaled = self.run(name, lane, fewer).result
+            shorter = f"1/{_SCALE_DOWN} of the iterations"
+            scaled = self.run(shorter, lane, fewer).result
             if scaled.status == "pass" and scaled.peak_memory:
                 sizes = f"{format_size(scaled.peak_memory)}, against {format_size(peak)} for all"
-                self.remark(name, "pass", sizes)
+                self.remark(shorter, "pass", sizes)
                 if not follows_the_count(peak, scaled.peak_memory, floor):
                     return None
 
@@ -99,7 +101,7 @@ class GrowthCheck:
                 _fail(run, f"{run.result.label} grows to {format_size(used)}, where {needs}")
 
         measure(own)
-        return Growth(own, measure)
+        return Growth(name, lane, own, measure)
 
     def over_the_rounds(self, lane: Lane, own: LaneRun, sibling: Lane | None) -> Growth | None:
         """A steady rise as the calls are repeated, which the program's state does not explain."""
@@ -110,7 +112,7 @@ class GrowthCheck:
         if not own.trial.resident_bytes and engine is not own.setting.engine:
             own = self.run(OVER_STEPS, lane.replace(engine=engine.name), self.workload)
             if own.result.status == "fail":
-                return Growth(own, None, _repeated(self.workload, 2))
+                return Growth(OVER_STEPS, lane, own, None, _repeated(self.workload, 2))
         if not (own.trial and own.trial.resident_bytes and own.setting):
             unseen = f"The {engine.name} engine does not show the memory between calls."
             self.remark(OVER_STEPS, "skip", own.result.reason or unseen)
@@ -146,13 +148,13 @@ class GrowthCheck:
             if (growing := grows(lane)) and has_state and (not sibling or grows(sibling)):
                 raise CannotTest("It grows on every driver, as the program's own state may need")
         except _Failed as failed:
-            return Growth(failed.args[0], None, workload)
+            return Growth(OVER_STEPS, lane, failed.args[0], None, workload)
         except CannotTest as error:
             self.remark(OVER_STEPS, "skip", str(error))
             return None
         if not growing:
             self.remark(OVER_STEPS, "pass", f"flat over {rounds:,} rounds of the calls")
-        return Growth(growing, measure, workload) if growing else None
+        return Growth(OVER_STEPS, lane, growing, measure, workload) if growing else None
 
 
 def run_and_measure(workload: Workload, lane: Lane, limits: Limits, seed: int) -> LaneRun:
@@ -165,9 +167,9 @@ def run_and_measure(workload: Workload, lane: Lane, limits: Limits, seed: int) -
     other = resolve(workload, lane).on_driver(driver)
     sibling = run_lane(workload, other, limits) if lane.on_cpu else None
     passed = sibling is not None and sibling.result.status == "pass"
-    if sibling and passed and check.within_a_call(lane, own, sibling):
-        return own
-    if growth := check.over_the_rounds(lane, own, other if passed else None):
+    growth = check.within_a_call(lane, own, sibling) if sibling and passed else None
+    growth = growth or check.over_the_rounds(lane, own, other if passed else None)
+    if growth and growth.run is not own:
         fail(own.result, growth.run.result.findings[0])
     return own
 

@@ -31,12 +31,12 @@ def marked(name, slow):
 @pytest.mark.parametrize("name", [marked(n, n in SLOW) for n, c in CASES.items() if "bad" in c])
 def test_a_fault_gets_its_layer_and_kind(cli, case, name):
     arguments = case(name, expected=name != "suffix-scan")
-    if name == "loop-memory-growth":  # on an idle machine, its own count often grows too little
-        arguments = [str(word).replace("=100000", "=300000") for word in arguments]
     ran = cli("triage", *arguments)
     verdict = ran.report["verdict"]
     assert verdict["layer"] in CASES[name]["layers"], ran.stdout
     assert (ran.status, verdict["kind"]) == (1, CASES[name]["kind"]), ran.stdout
+    blamed = (verdict.get("culprit") or {}).get("flags", ())
+    assert [flag for flag in blamed if flag not in " ".join(map(str, arguments))] == []
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from safetensors.numpy import save_file
 from ireeharness import api
 from ireeharness.frontends.load import load
 from ireeharness.results import Finding, Lane, Limits
-from ireeharness.trials import memory
 from ireeharness.trials.lane import LaneRun, run_lane
 from ireeharness.trials.memory import GrowthCheck
 from ireeharness.trials.summary import blank_result, fail
@@ -100,22 +99,45 @@ def test_calls_on_the_tool_are_repeated_elsewhere_or_reported_unchecked(tmp_path
     assert (first.result.engine, remarks) == ("tool", [status])
 
 
-@pytest.mark.parametrize(
-    ("peaks", "grows", "runs"),
-    [([76, 80, 388, 45], True, 3), ([76, 70, 72, 71, 74], False, 4), ([44], False, 0)],
-)
-def test_a_loop_that_nearly_outgrows_is_measured_again(peaks, grows, runs):
-    """In MiB, beside a sibling of 38. The last of a growing loop's is for fewer iterations."""
+def loop_check(peaks, said, finding=None):
+    """`peaks` are in MiB, by the number of workers. Few iterations take little with any."""
 
-    def ran(mebibytes):
-        result = blank_result(api.Lane()).replace(status="pass", peak_memory=mebibytes << 20)
-        return LaneRun(result)
+    def ran(lane, mebibytes):
+        return LaneRun(blank_result(lane).replace(status="pass", peak_memory=mebibytes << 20))
+
+    def run(_name, lane, workload):
+        made = ran(lane, peaks[lane.workers] if workload is whole else 45)
+        if finding and workload is whole:
+            fail(made.result, Finding(kind=finding, message="it broke", signature=finding))
+        return made
 
     options = api.WorkloadOptions(inputs=("16xf32=0", "100000"))
-    workload, later = api.load(CASES / "loop-memory-growth.mlir", options), peaks[1:]
-    said = []
-    check = memory.GrowthCheck(workload, lambda *_: ran(later.pop(0)), lambda *r: said.append(r))
-    growth = check.within_a_call(api.Lane(), own := ran(peaks[0]), ran(38))
-    assert (bool(growth), bool(own.result.findings)) == (grows, grows)
-    assert len(peaks) - 1 - len(later) == runs
-    assert ("too little to tell" in str(said)) == (runs == 4)
+    whole = api.load(CASES / "loop-memory-growth.mlir", options)
+    check = GrowthCheck(whole, run, lambda *remark: said.append(remark))
+    return check.within_a_call(Lane(), ran(Lane(), peaks[None]), ran(Lane(driver="local-sync"), 38))
+
+
+@pytest.mark.parametrize(
+    ("peaks", "grows_in"),
+    [
+        ({None: 76, 1: 1200}, Lane(workers=1)),
+        ({None: 89, 1: 1200}, Lane(workers=1)),
+        ({None: 100, 1: 90}, Lane()),
+        ({None: 300}, Lane()),
+        ({None: 76, 1: 70}, None),
+        ({None: 44}, None),
+    ],
+)
+def test_a_loop_whose_growth_is_in_doubt_is_run_on_one_worker(peaks, grows_in):
+    growth = loop_check(peaks, said := [])
+    assert (growth and growth.lane) == grows_in
+    assert not growth or [f.kind for f in growth.run.result.findings] == ["memory-growth"]
+    assert ("too little to tell" in str(said)) == (peaks == {None: 76, 1: 70})
+
+
+@pytest.mark.parametrize(
+    ("kind", "kinds"), [("crash", {"crash"}), ("memory-limit", {"memory-limit", "memory-growth"})]
+)
+def test_a_fault_on_that_one_worker_is_kept(kind, kinds):
+    growth = loop_check({None: 76, 1: 1200}, [], kind)
+    assert {finding.kind for finding in growth.run.result.findings} == kinds

@@ -190,7 +190,7 @@ class Discovery:
         def run(name: str, lane: Lane, workload: Workload) -> LaneRun:
             allowance = study.seconds_left * _SIBLING_SHARE
             made = study.run(name, lane, workload=workload, allowance=allowance)
-            if made.result.status == "fail" and name != memory.OVER_STEPS:
+            if made.result.status == "fail" and name not in (memory.OVER_STEPS, memory.ONE_WORKER):
                 study.set_aside(name, made)
             return made
 
@@ -202,18 +202,18 @@ class Discovery:
             return None
         pair = [(self._lane, self.first_runs[self._lane]), sibling]
         (_, flat), (lane, run) = sorted(pair, key=lambda p: p[1].result.peak_memory or 0)
-        return self._grown(run.result.label, lane, self._growth.within_a_call(lane, run, flat))
+        return self._grown(self._growth.within_a_call(lane, run, flat))
 
     def _memory_over_steps(self) -> Symptom | None:
         lane, sibling = self._lane, self._sibling()
         growth = self._growth.over_the_rounds(lane, self.first_runs[lane], sibling and sibling[0])
-        return self._grown(memory.OVER_STEPS, lane, growth)
+        return self._grown(growth)
 
-    def _grown(self, name: str, lane: Lane, growth: memory.Growth | None) -> Symptom | None:
+    def _grown(self, growth: memory.Growth | None) -> Symptom | None:
         if growth is None:
             return None
-        self._study.record(name, growth.run)
-        return Symptom(name, lane, growth.run, growth.workload, growth.measure)
+        self._study.record(growth.name, growth.run)
+        return Symptom(growth.name, growth.lane, growth.run, growth.workload, growth.measure)
 
     def _rare_faults(self) -> Symptom | None:
         """What is left of the budget afterwards is for placing a fault that comes at the end."""

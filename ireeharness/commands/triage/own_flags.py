@@ -28,7 +28,9 @@ def search(study: Investigation, controls: Controls) -> Found:
     flags = flag_changes.of_compiler(workload, symptom.lane)
     # The number of workers changes how often any race comes, and says nothing of its cause.
     if not symptom.finding.in_compiler and controls.is_certain:
-        flags += flag_changes.of_runtime(workload, symptom.lane)
+        # The symptom's lane may have flags that we added, to bring the fault out.
+        users = flag_changes.of_runtime(workload, study.users_lane)
+        flags += [flag for flag in flag_changes.of_runtime(workload, symptom.lane) if flag in users]
     if not flags:
         return Found()
     if controls.is_rare:
