@@ -52,7 +52,7 @@ def _yields(lane: Lane) -> bool:
     that worker's core, that lasts a whole time slice. It is spared this only where the checks
     need no luck: elsewhere, the schedule is what is being tested.
     """
-    return lane.sanitizer != "plain" and not (lane.runtime or lane.chaos or lane.holds)
+    return lane.sanitizer != "plain" and not (lane.runtime or lane.checks_contract)
 
 
 class WorkerRunner(Runner):
