@@ -153,6 +153,9 @@ class Workload:
     compile_flags: tuple[str, ...] = ()
     cpu_flags: tuple[str, ...] = ()
     """Tuning flags for llvm-cpu alone. A lane's flag of the same name replaces one."""
+    later_cpu_flags: tuple[str, ...] = field(default=(), kw_only=True)
+    """Those of them that a built-in gained after a release. They must change only its speed, as a
+    stress campaign's id leaves them out."""
     run_flags: tuple[str, ...] = ()
     arguments: tuple[str, ...] | None = None
     """If not `None`, `program` is the user's own executable, run with these instead of `calls`."""

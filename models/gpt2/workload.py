@@ -37,6 +37,9 @@ _LEARNT = 0.011
 
 # Without these IREE neither vectorizes its sums nor packs its matmuls, which doubles the step.
 _CPU_FLAGS = ("--iree-llvmcpu-reassociate-fp-reductions", "--iree-opt-data-tiling")
+# IREE takes a sum of squares for a contraction, and works it out one element at a time. With this,
+# LLVM joins those into vectors again.
+_LATER_CPU_FLAGS = ("--iree-llvmcpu-slp-vectorization",)
 
 
 def tiny(options: BuiltinOptions) -> Workload:
@@ -70,7 +73,8 @@ def pretrained(options: BuiltinOptions) -> Workload:
             f"Pass --sequence-length {most}.",
         )
     workload = _workload("gpt2", origin, text, rate, size, options, open_ended=False)
-    return replace(workload, cpu_flags=_CPU_FLAGS, keep_heap=True)
+    flags = _CPU_FLAGS + _LATER_CPU_FLAGS
+    return replace(workload, cpu_flags=flags, later_cpu_flags=_LATER_CPU_FLAGS, keep_heap=True)
 
 
 def _workload(

@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -85,6 +86,15 @@ def test_a_new_lane_field_changes_only_the_campaigns_that_use_it():
     workload = api.load(RELEASE / "counter.toml")
     lanes = api.Lane(), Later(), Later(later=("somewhere",))
     ids = [campaign.identify(workload, lane, 0) for lane in lanes]
+    assert ids[0] == ids[1] != ids[2]
+
+
+@pytest.mark.network
+def test_a_flag_that_gpt2_gained_leaves_its_campaign_alone():
+    now = api.load("gpt2", api.WorkloadOptions(brief=True))
+    flags = ("--iree-llvmcpu-reassociate-fp-reductions", "--iree-opt-data-tiling")
+    then, other = (replace(now, cpu_flags=f, later_cpu_flags=()) for f in (flags, now.cpu_flags))
+    ids = [campaign.identify(workload, api.Lane(), 0) for workload in (now, then, other)]
     assert ids[0] == ids[1] != ids[2]
 
 

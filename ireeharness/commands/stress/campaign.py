@@ -41,10 +41,11 @@ def identify(workload: Workload, lane: Lane, seed: int) -> str:
     distinct = {id(call): call for call in workload.calls}
     calls = {key: _call_key(call) for key, call in distinct.items()}
     later = ["check_finite"] if workload.check_finite else []
+    cpu_flags = tuple(flag for flag in workload.cpu_flags if flag not in workload.later_cpu_flags)
     return cache.key(
         [workload.program, *workload.companions, *workload.parameters],
         [calls[id(call)] for call in workload.calls],
-        [workload.compile_flags, workload.cpu_flags, workload.run_flags, workload.arguments],
+        [workload.compile_flags, cpu_flags, workload.run_flags, workload.arguments],
         [workload.tolerance, workload.stop_below, *workload.thresholds, *later],
         _lane_key(pinned(lane)),
         seed,
