@@ -18,6 +18,7 @@ from ireeharness.workload.options import MAX_CALLS
 
 OVER_STEPS = "memory over steps"
 ONE_WORKER = "memory on one worker"
+_IN_A_CALL = "memory within a call"
 
 # Drivers differ by their workers' stacks and pools, which take a few MiB.
 _NOISE = 48 << 20
@@ -69,39 +70,57 @@ class GrowthCheck:
     def within_a_call(self, lane: Lane, own: LaneRun, sibling: LaneRun) -> Growth | None:
         """A peak far above that of the other driver, which falls with the iterations."""
         floor, peak = sibling.result.peak_memory or 0, own.result.peak_memory or 0
-        name, fewer = own.result.label, _with_fewer_iterations(self.workload)
+        fewer = _with_fewer_iterations(self.workload)
         if not floor:
             return None
-        in_doubt = fewer and outgrows(peak + _DOUBT, floor) and not outgrows(peak - _DOUBT, floor)
-        # Work that is queued takes memory, and piles up as far as the workers lag the caller.
-        if in_doubt and lane.hal_driver == "local-task" and lane.workers != 1:
-            alone = self.run(ONE_WORKER, one_worker := lane.replace(workers=1), self.workload)
-            if any(finding.kind != "memory-limit" for finding in alone.result.findings):
-                return Growth(ONE_WORKER, one_worker, alone, None)
-            if outgrows(more := alone.result.peak_memory or 0, floor) and more > peak:
-                name, lane, own, peak = ONE_WORKER, one_worker, alone, more
-        if not outgrows(peak, floor):
-            if in_doubt:
-                excess = f"{name} took {format_size(peak - floor)} more than {sibling.result.label}"
-                advice = "which is too little to tell. Try it with more iterations."
-                self.remark("memory within a call", "skip", f"{excess}, {advice}")
-            return None
-        if fewer:
-            shorter = f"1/{_SCALE_DOWN} of the iterations"
-            scaled = self.run(shorter, lane, fewer).result
-            if scaled.status == "pass" and scaled.peak_memory:
-                sizes = f"{format_size(scaled.peak_memory)}, against {format_size(peak)} for all"
-                self.remark(shorter, "pass", sizes)
-                if not follows_the_count(peak, scaled.peak_memory, floor):
-                    return None
 
         def measure(run: LaneRun) -> None:
             if outgrows(used := run.result.peak_memory or 0, floor):
                 needs = f"{sibling.result.label} needs {format_size(floor)}"
                 _fail(run, f"{run.result.label} grows to {format_size(used)}, where {needs}")
 
+        growth = Growth(own.result.label, lane, own, measure)
+        in_doubt = fewer and outgrows(peak + _DOUBT, floor) and not outgrows(peak - _DOUBT, floor)
+        if in_doubt and (alone := self._on_one_worker(lane)):
+            if alone.run.result.status == "fail":
+                return alone
+            if outgrows(more := alone.run.result.peak_memory or 0, floor) and more > peak:
+                growth, peak = replace(alone, measure=measure), more
+        if not outgrows(peak, floor):
+            if in_doubt:
+                excess = f"{own.result.label} took {format_size(peak - floor)} more memory"
+                advice = "which is too little to tell. Try it with more iterations."
+                self.remark(_IN_A_CALL, "skip", f"{excess} than {sibling.result.label}, {advice}")
+            return None
+        if fewer:
+            name = f"1/{_SCALE_DOWN} of the iterations"
+            scaled = self.run(name, growth.lane, fewer).result
+            if scaled.status == "pass" and scaled.peak_memory:
+                sizes = f"{format_size(scaled.peak_memory)}, against {format_size(peak)} for all"
+                self.remark(name, "pass", sizes)
+                if not follows_the_count(peak, scaled.peak_memory, floor):
+                    return None
         measure(own)
-        return Growth(name, lane, own, measure)
+        if growth.run is not own:
+            measure(growth.run)
+        return growth
+
+    def _on_one_worker(self, lane: Lane) -> Growth | None:
+        """Work that is queued takes memory, and piles up as far as the workers lag the caller.
+
+        A number of workers that the user chose is left alone, as a search may be about it.
+        """
+        if lane.hal_driver != "local-task" or lane.workers:
+            return None
+        run = self.run(ONE_WORKER, lane := lane.replace(workers=1), self.workload)
+        result = run.result
+        too_slow = any(finding.details.get("stopped") == "timeout" for finding in result.findings)
+        if too_slow or result.status == "skip":
+            self.remark(ONE_WORKER, "skip", result.reason or "One worker outlasts --timeout.")
+            return None
+        if result.status == "pass":
+            self.remark(ONE_WORKER, "pass", f"a peak of {format_size(result.peak_memory or 0)}")
+        return Growth(ONE_WORKER, lane, run, None)
 
     def over_the_rounds(self, lane: Lane, own: LaneRun, sibling: Lane | None) -> Growth | None:
         """A steady rise as the calls are repeated, which the program's state does not explain."""
@@ -169,7 +188,7 @@ def run_and_measure(workload: Workload, lane: Lane, limits: Limits, seed: int) -
     passed = sibling is not None and sibling.result.status == "pass"
     growth = check.within_a_call(lane, own, sibling) if sibling and passed else None
     growth = growth or check.over_the_rounds(lane, own, other if passed else None)
-    if growth and growth.run is not own:
+    if growth and not own.result.findings:
         fail(own.result, growth.run.result.findings[0])
     return own
 

@@ -22,11 +22,18 @@ def test_cancelling_one_pool_leaves_other_threads_alone():
 
 def test_a_wait_for_futures_notices_a_signal_that_did_not_wake_it():
     never, done = Future(), Future()
-    threading.Timer(0.1, _thread.interrupt_main).start()  # it only sets Python's flag
-    threading.Timer(5, done.set_result, [None]).start()
-    with pytest.raises(KeyboardInterrupt):
+    rescue = threading.Timer(60, done.set_result, [None])
+    rescue.start()
+
+    def interrupted_wait():
+        threading.Timer(0.1, _thread.interrupt_main).start()  # it only sets Python's flag
         stopping.wait_for_any([never, done])
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted_wait()
+    rescue.cancel()
     assert not done.done()
+    done.set_result(None)
     assert stopping.wait_for_any([never, done]) == {done}
 
 

@@ -99,7 +99,7 @@ def test_calls_on_the_tool_are_repeated_elsewhere_or_reported_unchecked(tmp_path
     assert (first.result.engine, remarks) == ("tool", [status])
 
 
-def loop_check(peaks, said, finding=None):
+def check_a_loop(peaks, lane=None, finding=None):
     """`peaks` are in MiB, by the number of workers. Few iterations take little with any."""
 
     def ran(lane, mebibytes):
@@ -108,36 +108,46 @@ def loop_check(peaks, said, finding=None):
     def run(_name, lane, workload):
         made = ran(lane, peaks[lane.workers] if workload is whole else 45)
         if finding and workload is whole:
-            fail(made.result, Finding(kind=finding, message="it broke", signature=finding))
+            fail(made.result, finding)
         return made
 
     options = api.WorkloadOptions(inputs=("16xf32=0", "100000"))
-    whole = api.load(CASES / "loop-memory-growth.mlir", options)
+    whole, lane, said = api.load(CASES / "loop-memory-growth.mlir", options), lane or Lane(), []
+    own, sibling = ran(lane, peaks[lane.workers]), ran(Lane(driver="local-sync"), 38)
     check = GrowthCheck(whole, run, lambda *remark: said.append(remark))
-    return check.within_a_call(Lane(), ran(Lane(), peaks[None]), ran(Lane(driver="local-sync"), 38))
+    return check.within_a_call(lane, own, sibling), own.result.status, str(said)
 
 
 @pytest.mark.parametrize(
-    ("peaks", "grows_in"),
+    ("peaks", "grows_in", "own_status"),
     [
-        ({None: 76, 1: 1200}, Lane(workers=1)),
-        ({None: 89, 1: 1200}, Lane(workers=1)),
-        ({None: 100, 1: 90}, Lane()),
-        ({None: 300}, Lane()),
-        ({None: 76, 1: 70}, None),
-        ({None: 44}, None),
+        ({None: 76, 1: 1200}, Lane(workers=1), "pass"),
+        ({None: 89, 1: 1200}, Lane(workers=1), "fail"),
+        ({None: 100, 1: 90}, Lane(), "fail"),
+        ({None: 300}, Lane(), "fail"),
+        ({None: 76, 1: 70}, None, "pass"),
+        ({None: 44}, None, "pass"),
     ],
 )
-def test_a_loop_whose_growth_is_in_doubt_is_run_on_one_worker(peaks, grows_in):
-    growth = loop_check(peaks, said := [])
-    assert (growth and growth.lane) == grows_in
+def test_a_loop_whose_growth_is_in_doubt_is_run_on_one_worker(peaks, grows_in, own_status):
+    growth, status, said = check_a_loop(peaks)
+    assert (growth and growth.lane, status) == (grows_in, own_status)
     assert not growth or [f.kind for f in growth.run.result.findings] == ["memory-growth"]
-    assert ("too little to tell" in str(said)) == (peaks == {None: 76, 1: 70})
+    assert ("one worker" in said) == (1 in peaks)
+    assert ("too little to tell" in said) == (peaks == {None: 76, 1: 70})
+
+
+def test_a_number_of_workers_that_was_chosen_is_left_alone():
+    growth, _, said = check_a_loop({4: 76, 1: 1200}, Lane(workers=4))
+    assert (growth, "too little to tell" in said) == (None, True)
 
 
 @pytest.mark.parametrize(
-    ("kind", "kinds"), [("crash", {"crash"}), ("memory-limit", {"memory-limit", "memory-growth"})]
+    ("kind", "stopped", "is_kept"),
+    [("memory-limit", "memory", True), ("hang", "idle", True), ("hang", "timeout", False)],
 )
-def test_a_fault_on_that_one_worker_is_kept(kind, kinds):
-    growth = loop_check({None: 76, 1: 1200}, [], kind)
-    assert {finding.kind for finding in growth.run.result.findings} == kinds
+def test_a_fault_on_that_one_worker_is_kept_unless_it_is_only_slow(kind, stopped, is_kept):
+    finding = Finding(kind=kind, message="it broke", signature=kind, details={"stopped": stopped})
+    growth, _, said = check_a_loop({None: 76, 1: 70}, finding=finding)
+    assert (growth and growth.run.result.findings) == ([finding] if is_kept else None)
+    assert ("outlasts --timeout" in said) != is_kept

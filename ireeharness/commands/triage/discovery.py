@@ -202,7 +202,9 @@ class Discovery:
             return None
         pair = [(self._lane, self.first_runs[self._lane]), sibling]
         (_, flat), (lane, run) = sorted(pair, key=lambda p: p[1].result.peak_memory or 0)
-        return self._grown(self._growth.within_a_call(lane, run, flat))
+        if growth := self._growth.within_a_call(lane, run, flat):
+            self._study.record(run.result.label, run)  # even if another lane shows it better
+        return self._grown(growth)
 
     def _memory_over_steps(self) -> Symptom | None:
         lane, sibling = self._lane, self._sibling()
