@@ -66,11 +66,10 @@ class Discovery:
         if first.result.status == "fail":
             self.head_start.begin(lane, first)
             return self._overrun(first) or Symptom(lane.label, lane, first)
-        burst = min(_FIRST_SECONDS, self._patience * _LEAST_OF_PATIENCE)
         steps: list[Callable[[], Symptom | None]] = [
-            self._results,
+            lambda: self._without_vmvx(self._results()),
             self._peak_memory,
-            lambda: self.chance.search(burst, ("unaided", "chaos"), _FIRST_TRIALS),
+            self._burst,
             self._sanitizers,
             lambda: not_finite.symptom(study, lane, first),
             self._memory_over_steps,
@@ -80,6 +79,21 @@ class Discovery:
             if (symptom := step()) or study.refusal:
                 return symptom
         return None
+
+    def _burst(self) -> Symptom | None:
+        seconds = min(_FIRST_SECONDS, self._patience * _LEAST_OF_PATIENCE)
+        return self.chance.search(seconds, ("unaided", "chaos"), _FIRST_TRIALS)
+
+    def _without_vmvx(self, symptom: Symptom | None) -> Symptom | None:
+        """A race in the scheduler may happen to show first on vmvx, where every experiment is slow.
+
+        If the user's own backend soon fails in the same way, that failure is followed instead.
+        """
+        on_ours = symptom and symptom.lane.target_backend == "vmvx" != self._lane.target_backend
+        if not (symptom and on_ours and symptom.finding.site == "scheduler"):
+            return symptom
+        own = self._burst()
+        return own if own and own.finding.kind == symptom.finding.kind else symptom
 
     def _if_only_slow(self, first: LaneRun) -> LaneRun | None:
         """The lane again without the user's timeout, if it then passes or fails otherwise."""
