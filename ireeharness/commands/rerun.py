@@ -53,10 +53,12 @@ def with_holds(held: Lane, trials: int, arguments: Sequence[str] | None) -> str 
     if arguments is None:
         return None
     words = ["ireeharness", "stress", "--hold", ",".join(held.holds), "--trials", str(trials)]
-    # The search may have moved to another driver, or to another of the user's runtimes.
-    arguments = without(arguments, {"--driver", "--device", "--sanitizer", "--runtime", "--hold"})
-    chosen = Lane(driver=held.driver, sanitizer=held.sanitizer, runtime=held.runtime)
-    return shlex.join([*words, *lane_options(chosen, Limits()), *arguments])
+    # The search may have moved to another driver, number of workers, or one of the user's runtimes.
+    moved = {"--driver", "--device", "--sanitizer", "--workers", "--runtime", "--hold"}
+    chosen = Lane(
+        driver=held.driver, sanitizer=held.sanitizer, workers=held.workers, runtime=held.runtime
+    )
+    return shlex.join([*words, *lane_options(chosen, Limits()), *without(arguments, moved)])
 
 
 def without(typed: Sequence[str], valued: Set[str], flags: Set[str] = frozenset()) -> list[str]:
