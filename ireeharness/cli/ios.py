@@ -4,7 +4,7 @@ import click
 
 from ireeharness.cli import status
 from ireeharness.cli.options import COUNT, DURATION, workload_command
-from ireeharness.cli.output import require_writable
+from ireeharness.cli.output import complain, require_writable
 from ireeharness.cli.request import Request
 from ireeharness.errors import UsageError
 from ireeharness.results import Report
@@ -65,6 +65,8 @@ def command(
             )
         if triage:
             click.echo("# Triage runs more lanes before the clean-up, chosen from the results.")
+        if reports := ", ".join(f"--{name}" for name in request.files.paths):
+            complain(f"Note: A dry run has no results, so nothing was written for {reports}.")
         return status.CLEAN
 
     if collect:

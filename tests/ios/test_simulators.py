@@ -142,6 +142,8 @@ def test_a_dry_run_needs_no_xcode_and_no_runtime(mac):
     output = mac.run(*DOUBLE, "--dry-run", "--sanitizer=tsan", status=0)
     for words in ("simctl create", "ios15.0-simulator", "sanitize=thread", "simctl delete"):
         assert words in output
+    assert "nothing was written for --json" in output
+    assert not (mac.folder / "report.json").exists()
 
 
 @given(st.lists(st.tuples(st.integers(9, 30), st.integers(0, 11), st.booleans())), st.text("ab\n"))
