@@ -3,7 +3,7 @@
 import pytest
 
 from tests.culprits import answers
-from tests.races.known import ONE_WORKER
+from tests.races.known import options_to_avoid
 
 # The others need a download of their own, or a minute and more.
 IN_THE_GATE = {"onnx-negative-pad", "f16-accumulator"}
@@ -36,7 +36,7 @@ def test_a_misspelt_onnx_op_comes_with_a_warning(cli, tmp_path):
     "name", [pytest.param(n, marks=LONG) for n, c in answers.CULPRITS.items() if "good" in c]
 )
 def test_a_good_release_gets_none(cli, case, name):
-    alone = [ONE_WORKER] if answers.CULPRITS[name]["good"] == "3.14.0" else []
+    alone = options_to_avoid(answers.CULPRITS[name]["good"])
     ran = cli("triage", *case(name, "good", expected=False), *alone)
     assert (ran.status, ran.report["verdict"]["layer"]) == (0, "none"), ran.stdout
 

@@ -11,6 +11,11 @@ _BACKS_OUT_IN_THE_MODULE = "iree_task_worker_thread_entry+0x245"
 ONE_WORKER = "--workers=1"
 
 
+def options_to_avoid(release):
+    """The two releases before it have the unreleased slot too."""
+    return [ONE_WORKER] if release in ("3.12.0", "3.13.0", "3.14.0") else []
+
+
 def is_among(sites):
     """Whether these sites, which commas separate, may have brought out one of the two."""
     marks = (LOST_WAKE_UP[0].partition("+")[0], UNRELEASED_SLOT[0], _BACKS_OUT_IN_THE_MODULE)

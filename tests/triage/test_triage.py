@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from ireeharness.trials.statistics import rate_below
-from tests.races.known import ONE_WORKER
+from tests.races.known import ONE_WORKER, options_to_avoid
 
 TESTS = Path(__file__).parent.parent
 CASES = tomllib.loads((TESTS / "cases" / "cases.toml").read_text())
@@ -44,7 +44,7 @@ def test_a_fault_gets_its_layer_and_kind(cli, case, name):
 )
 def test_a_good_release_gets_none(cli, case, name):
     options = ["--budget=60" if name in IN_THE_GATE else "--budget=600"]
-    options += [ONE_WORKER] if CASES[name]["good"] == "3.14.0" else []
+    options += options_to_avoid(CASES[name]["good"])
     ran = cli("triage", *case(name, "good"), *options)
     assert (ran.status, ran.report["verdict"]["layer"]) == (0, "none"), ran.stdout
     if "bad" not in CASES[name]:
