@@ -10,7 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ireeharness.commands.triage.discovery import longer_timeout
+from ireeharness.engines.base import Trial
+from ireeharness.engines.chaos.perturbation import Perturbation
+from ireeharness.results import Lane
+from ireeharness.trials.lane import LaneRun
 from ireeharness.trials.statistics import rate_below
+from ireeharness.trials.summary import blank_result
 from tests.races.known import ONE_WORKER, options_to_avoid
 
 TESTS = Path(__file__).parent.parent
@@ -92,9 +98,18 @@ def test_a_correct_program_gets_none_with_a_bound(cli):
 @pytest.mark.gate
 def test_a_call_that_only_outlasts_the_timeout_is_slow_not_hung(cli):
     spin = [TESTS / "run" / "hazards.mlir", "--function=spin", "--input=40000001"]
-    ran = cli("triage", *spin, ONE_WORKER, "--timeout=0.05", "--budget=20")
+    ran = cli("triage", *spin, ONE_WORKER, "--timeout=0.02", "--budget=20")
     assert ran.report["verdict"]["layer"] == "none", ran.stdout
-    assert "outlasts --timeout" in ran.stdout
+    assert "outlasts --timeout" in " ".join(ran.report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("calls", "limit", "longer"),
+    [([1, 5], 6, 60), ([0.1], 0.1, 20), ([2, 2, 2], 6, None), ([], 6, None), ([5], None, None)],
+)
+def test_a_timeout_that_one_call_only_just_keeps_is_lengthened(calls, limit, longer):
+    trial = Trial(Perturbation(0), seconds=dict(enumerate(calls)))
+    assert longer_timeout(LaneRun(blank_result(Lane()), trial=trial), limit) == longer
 
 
 def test_a_wrong_expectation_is_not_iree_s_fault(cli):

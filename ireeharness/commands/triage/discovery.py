@@ -38,6 +38,16 @@ _LEAST_HANG_SECONDS = 20.0
 _LONGER = 10
 
 
+def _lengthened(limit: float) -> float:
+    return max(_LEAST_HANG_SECONDS, limit * _LONGER)
+
+
+def longer_timeout(passed: LaneRun, limit: float | None) -> float | None:
+    """A call that only just keeps its limit would miss it now and then, like a rare hang."""
+    slowest = max(passed.trial.seconds.values(), default=0.0) if passed.trial else 0.0
+    return _lengthened(limit) if limit and slowest > limit / 2 else None
+
+
 class Discovery:
     def __init__(self, study: Investigation, lane: Lane, patience: float) -> None:
         """`patience` is the seconds after which to stop looking; if infinite, the budget says."""
@@ -66,6 +76,9 @@ class Discovery:
         if first.result.status == "fail":
             self.head_start.begin(lane, first)
             return self._overrun(first) or Symptom(lane.label, lane, first)
+        if longer := longer_timeout(first, study.limits.timeout):
+            study.limits = study.limits.replace(timeout=longer)
+            study.notes.append(f"A call nearly outlasts --timeout, so later ones got {longer:g} s.")
         steps: list[Callable[[], Symptom | None]] = [
             lambda: self._without_vmvx(self._results()),
             self._peak_memory,
@@ -101,7 +114,7 @@ class Discovery:
         stopped = [finding.details.get("stopped") for finding in first.result.findings]
         if not (limit and first.trial and stopped == ["timeout"]):
             return None
-        name, patience = "without --timeout", max(_LEAST_HANG_SECONDS, limit * _LONGER)
+        name, patience = "without --timeout", _lengthened(limit)
         again = study.run(name, self._lane, timeout=patience, allowance=study.seconds_left / 2)
         if any(finding.kind != "hang" for finding in again.result.findings):
             study.limits = study.limits.replace(timeout=None)
