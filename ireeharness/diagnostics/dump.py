@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ireeharness.diagnostics.symbols import returns_into, symbolize
+from ireeharness.host import sentinel
 from ireeharness.results import Frame, Stack
 
 _NUMBER = "([0-9a-f]+)"
@@ -14,7 +15,6 @@ _THREAD = re.compile(rf"thread {_NUMBER} ([01]) {_NUMBER} ?(.*)")
 _FRAME = re.compile(rf"frame {_NUMBER}")
 _LINK = re.compile(rf"link {_NUMBER}")
 _IMAGES = re.compile(r"images (\w+)")
-_MAPPING = re.compile(rf"{_NUMBER}-{_NUMBER} ([-r][-w][-x])\S \S+ \S+ \S+ *(.*)")
 
 # How far below the stack pointer a function may write: a call, the red zone, or a stack probe.
 _BELOW_STACK_POINTER = 64 << 10
@@ -79,7 +79,7 @@ def parse(text: str) -> Dump | None:
             threads[-1].link = int(match[1], 16)
         elif match := _IMAGES.fullmatch(line):
             machine = match[1]
-        elif match := _MAPPING.fullmatch(line):
+        elif match := sentinel.MAPPING.fullmatch(line):
             mappings.append(_Mapping(int(match[1], 16), int(match[2], 16), match[3], match[4]))
     if header is None:
         return None
@@ -94,10 +94,7 @@ def parse(text: str) -> Dump | None:
         tuple(_stack(thread, mappings, machine) for thread in threads),
         _overflow(faulting.stack_pointer, address, mappings) if faulting and bad_access else None,
         tuple(thread.name for thread in threads if _in_loaded_code(thread, mappings)),
-        (
-            sum(m.end - m.start for m in mappings),
-            sum(m.end - m.start for m in mappings if "w" in m.access),
-        ),
+        sentinel.mapped(text),
     )
 
 

@@ -3,11 +3,13 @@
 import pickle
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ireeharness.errors import CannotTest, HarnessError
-from ireeharness.host import cache, child, trouble
+from ireeharness.host import cache, child, sentinel, trouble
 from ireeharness.locations import PACKAGE
 from ireeharness.units import format_size
 
@@ -21,7 +23,7 @@ spec.loader.exec_module(sys.modules["ireeharness"])
 runpy.run_module(module, run_name="__main__")
 """
 ENV = {"JAX_PLATFORMS": "cpu", "TOKENIZERS_PARALLELISM": "false"}
-_REQUEST, REPLY = "request", "reply"
+_REQUEST, REPLY, _STACKS = "request", "reply", "stacks"
 
 
 def module_command(module: str) -> list[str]:
@@ -49,6 +51,9 @@ def result_of(target: str, folder: Path, ended: child.Ended | None) -> Any:
             "Use a smaller size or a larger machine.",
         )
     if ended and not (folder / REPLY).exists():
+        if (stacks := folder / _STACKS).exists():
+            space, data = sentinel.mapped(stacks.read_text(errors="replace"))
+            trouble.require_none(trouble.Failure(target, "", address_space=space, data=data))
         last_lines = "\n".join(ended.output.strip().splitlines()[-12:])
         raise CannotTest(
             f"{target} ended with {child.describe_exit(ended.returncode)}:\n{last_lines}"
@@ -68,10 +73,32 @@ def _write(path: Path, content: object) -> None:
     draft.rename(path)
 
 
+@contextmanager
+def _measured_on_failure(target: str, folder: Path) -> Iterator[None]:
+    """Under a limit on memory, tells whether the call had met it when it crashed or raised.
+
+    The parent's samples cannot: XLA's threads take a gigabyte of address space between two of them.
+    """
+    if not trouble.is_memory_limited():
+        yield
+        return
+    from ireeharness import _native
+
+    _native.arm(str(folder / _STACKS))
+    try:
+        yield
+    except Exception as error:
+        names_its_cause = isinstance(error, HarnessError) and type(error) is not CannotTest
+        if not names_its_cause:
+            trouble.require_spare_memory(target)
+        raise
+
+
 def serve(folder: Path) -> None:
     target, arguments = pickle.loads((folder / _REQUEST).read_bytes())
     try:
-        result = pkgutil.resolve_name(target)(**arguments)
+        with _measured_on_failure(target, folder):
+            result = pkgutil.resolve_name(target)(**arguments)
     except HarnessError as error:
         result = error
     _write(folder / REPLY, result)

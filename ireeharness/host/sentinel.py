@@ -19,6 +19,9 @@ _SILENT_SECONDS = 5.0
 ALONE = "IREEHARNESS_SENTINEL_ALONE"
 """Where this is set, the program does not pass our libraries on."""
 
+MAPPING = re.compile(r"([0-9a-f]+)-([0-9a-f]+) ([-r][-w][-x])\S \S+ \S+ \S+ *(.*)")
+"""A dump's line for a region of memory: its start, end, access and name."""
+
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
 
 
@@ -87,3 +90,10 @@ def request_dump(child: Child, dump: Path) -> None:
             return
         if len(data) > size:
             size, grew = len(data), time.monotonic()
+
+
+def mapped(dumps: str) -> tuple[int, int]:
+    """The bytes of address space in the last dump, and those of them that were writable."""
+    lines = dumps.rpartition("\nimages ")[2].splitlines()
+    regions = [(int(m[2], 16) - int(m[1], 16), m[3]) for m in map(MAPPING.fullmatch, lines) if m]
+    return sum(size for size, _ in regions), sum(size for size, access in regions if "w" in access)

@@ -35,8 +35,8 @@ _FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, s
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _TOO_LARGE = re.compile(r"File too large|File size limit exceeded")
 _NO_MEMORY = re.compile(
-    r"bad_alloc|out of memory|allocate memory|allocation.* failed|failed to (?:map|allocate)"
-    r"|MemoryError|RESOURCE_EXHAUSTED",
+    r"bad_alloc|out of memory|allocate memory|allocation.* failed"
+    r"|(?:failed|unable) to (?:map|allocate)|MemoryError|RESOURCE_EXHAUSTED",
     re.IGNORECASE,
 )
 _NO_THREAD = re.compile(
@@ -83,9 +83,19 @@ def require_none(failure: Failure, *folders: Path) -> None:
     require_room(*folders)
 
 
+def is_memory_limited() -> bool:
+    return any(map(_limit, _MEMORY_LIMITS))
+
+
+def require_spare_memory(who: str) -> None:
+    """For this process, once something in it has failed without saying why."""
+    if error := _ulimit_met(_with_own_size(Failure(who, ""))):
+        raise error
+
+
 def fit_into_limits() -> None:
     """Before NumPy loads: its BLAS takes 40 MB a core, and if refused exits with a finding's 1."""
-    if not any(map(_limit, _MEMORY_LIMITS)):
+    if not is_memory_limited():
         return
     if error := _ulimit_met(Failure("ireeharness", "", address_space=_AT_START, data=_AT_START)):
         raise error
@@ -125,8 +135,7 @@ def _behind(error: BaseException) -> MachineTrouble | None:
     who, text = "ireeharness", f"{type(error).__name__}: {error}"
     failure = Failure(who, text)
     if isinstance(error, ImportError | SystemError):  # as a library fails that is short of memory
-        own = psutil.Process().memory_info()
-        failure = failure._replace(address_space=own.vms, data=getattr(own, "data", 0))
+        failure = _with_own_size(failure)
     if met := _ulimit_met(failure):
         return met
     if isinstance(error, OSError):
@@ -136,6 +145,11 @@ def _behind(error: BaseException) -> MachineTrouble | None:
     if isinstance(error, MemoryError):
         return MachineTrouble(f"{who} ran out of memory", "Use a smaller size or a larger machine.")
     return _refusal_in(who, text)
+
+
+def _with_own_size(failure: Failure) -> Failure:
+    own = psutil.Process().memory_info()
+    return failure._replace(address_space=own.vms, data=getattr(own, "data", 0))
 
 
 def _ulimit_met(failure: Failure) -> MachineTrouble | None:

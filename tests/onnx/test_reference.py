@@ -1,3 +1,4 @@
+import resource
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +13,10 @@ from iree.compiler import ir
 
 from ireeharness.errors import CannotTest, InputRefused, MachineTrouble
 from ireeharness.frontends import onnx_file
-from ireeharness.host import cache, releases
+from ireeharness.host import cache, releases, trouble
 from ireeharness.reference.choice import reference_for
 from ireeharness.reference.onnx import OnnxReference
-from ireeharness.reference.onnx_child import kernels
+from ireeharness.reference.onnx_child import arithmetic, kernels
 from ireeharness.reference.onnx_child.mlir_values import Resources
 from ireeharness.workload import NULL, Call, Workload, dtypes
 from ireeharness.workload.options import WorkloadOptions
@@ -406,3 +407,21 @@ def test_a_model_that_is_edited_during_the_run_is_no_reference(model, as_value):
     model(text.format("Neg"))
     with pytest.raises(MachineTrouble, match="changed during the run"):
         results(loaded)
+
+
+def test_an_experiment_that_met_a_limit_is_not_remembered_as_done(workload, monkeypatch, tmp_path):
+    def short_of_memory(*_):
+        with pytest.raises(MemoryError) as refused:
+            np.empty(1 << 60, np.uint8)
+        raise kernels.Unable(str(refused.value))
+
+    monkeypatch.setenv("IREEHARNESS_CACHE", str(tmp_path / "cache"))
+    text = "g (float[1] x) => (float[1] y) { y = Add(x, x) }"
+    first = workload(text, "1xf32=2")
+    with monkeypatch.context() as patch:
+        patch.setattr(trouble, "_limit", {resource.RLIMIT_AS: 1 << 40}.get)
+        patch.setattr(arithmetic.Exact, "compute", short_of_memory)
+        with pytest.raises(MachineTrouble, match="ulimit -v"):
+            first.reference.exact_results(first)
+    later = workload(text, "1xf32=2")
+    assert later.reference.exact_results(later)[0][0].array == [4]

@@ -1,5 +1,6 @@
 """The reference for MLIR in the torch dialect."""
 
+import resource
 from dataclasses import replace
 
 import ml_dtypes
@@ -9,8 +10,8 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ireeharness.errors import CannotTest, InputRefused
-from ireeharness.host import child, releases
+from ireeharness.errors import CannotTest, InputRefused, MachineTrouble
+from ireeharness.host import child, releases, trouble
 from ireeharness.reference.job import Job
 
 pytestmark = pytest.mark.torch
@@ -245,6 +246,21 @@ def test_a_conversion_may_round_either_way_and_no_further(mlir):
         runs = opened.outcomes(precision.Noisy, (), 9)
     assert {float(run[0][0]) for run in runs} == {2048, 2050}
     assert program.excuse("f16=2060") is None
+
+
+def test_an_experiment_that_met_a_limit_is_not_remembered_as_done(mlir, monkeypatch, tmp_path):
+    import torch
+
+    from ireeharness.reference.torch_child import precision
+
+    monkeypatch.setenv("IREEHARNESS_CACHE", str(tmp_path / "cache"))
+    program = mlir(op("aten.floor_divide", ["f32", "f32"], ["f32"]), "f32=1", "f32=0.1")
+    with monkeypatch.context() as patch:
+        patch.setattr(trouble, "_limit", {resource.RLIMIT_AS: 1 << 40}.get)
+        patch.setattr(precision.Widened, "run", lambda *_: torch.empty(1 << 58))
+        with pytest.raises(MachineTrouble, match="ulimit -v"):
+            program.excuse("f32=10")
+    assert "Rounding" in program.excuse("f32=10")
 
 
 def test_a_quotient_may_round_up_before_its_floor(mlir):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ireeharness.errors import CannotTest, InputRefused, MachineTrouble, UsageError
-from ireeharness.host import cache
+from ireeharness.host import cache, trouble
 from ireeharness.reference.job import Arrays, Job, play
 from ireeharness.reference.onnx_child import from_model
 from ireeharness.reference.onnx_child.arithmetic import Arithmetic, Exact
@@ -49,7 +49,8 @@ class Bench:
                 results = self.run(way(demoted, choice), upgraded).results
             except MachineTrouble:
                 raise
-            except CannotTest:
+            except CannotTest as error:
+                trouble.require_none(trouble.Failure("onnxruntime", error.cause))
                 return {}
             return self.job.trimmed(results)
 

@@ -9,7 +9,7 @@ import torch
 from iree.compiler import ir
 
 from ireeharness.errors import CannotTest, MachineTrouble
-from ireeharness.host import cache
+from ireeharness.host import cache, trouble
 from ireeharness.reference.job import Arrays, Job
 from ireeharness.reference.torch_child.arithmetic import Arithmetic
 from ireeharness.reference.torch_child.aten import FAILURES
@@ -44,7 +44,8 @@ class Bench:
                     results = Machine(self.job, self.programs, arithmetic).run().results
                 except MachineTrouble:
                     raise
-                except CannotTest:  # such as an index that this arithmetic puts out of range
+                except CannotTest as error:  # such as an index that is now out of range
+                    trouble.require_none(trouble.Failure("PyTorch", error.cause))
                     continue
                 if kind is not Arithmetic and not arithmetic.changed:
                     break
