@@ -12,15 +12,11 @@ import ctypes, mmap, pkgutil, sys
 from ireeharness.errors import CannotTest, HarnessError, UsageError
 
 def fail(how, size):
-    taken = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    taken = mmap.mmap(-1, size, mmap.MAP_PRIVATE)  # the traceback keeps it
     if how == "crash":
         ctypes.string_at(8)
-    try:
-        raise {"raise": KeyError, "decline": CannotTest, "object": UsageError}[how]("no reason")
-    finally:
-        kept.append(taken)
+    raise {"raise": KeyError, "decline": CannotTest, "object": UsageError}[how]("no reason")
 
-kept = []
 if __name__ == "__main__":
     call, how, size = sys.argv[1:]
     try:
